@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "ir/type.h"
+
+namespace einforge::ir {
+
+/// A multiply-accumulate instruction that sums `group` narrow products into each 32-bit lane.
+/// Both operands are uint32 words of `group` values, the first in the lowest bits.
+struct DotInstruction {
+  std::string_view name;
+  std::string_view feature;  ///< What the machine must have.
+  int vector_bytes;
+  Type a, b, sum;
+  int group;
+};
+
+/// Best first. An Op::Dot holds a position in this table.
+std::span<const DotInstruction> dot_instructions();
+
+}  // namespace einforge::ir

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/program.h"
+#include "support/machine.h"
+
+namespace einforge::lower {
+
+enum class ArgumentLayout : uint8_t {
+  Dense,
+  Strided,  ///< The last dimension has stride 1, and the others have any, given at run time.
+};
+
+/// Runs the pass list. Both layouts of one module use the same prepared constants.
+ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayout layout);
+
+}  // namespace einforge::lower

@@ -1,0 +1,96 @@
+#pragma once
+
+// How to compute a Graph: plain data that names stages and numbers their axes.
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "einforge/error.h"
+
+namespace einforge::plan {
+
+/// A plan that is damaged, or does not fit its Graph or the machine.
+class PlanError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Reduces each block of the first inner axis by itself, and then the blocks' results.
+struct SplitReduction {
+  std::string stage;
+  int64_t block = 0;
+};
+
+/// Folds the sums that follow the maximum `stage` into it, a block at a time.
+struct OnlineSoftmax {
+  std::string stage;
+  int64_t block = 0;
+};
+
+/// Regroups the narrow integer factors of a sum into the words of a dot instruction.
+struct UseDot {
+  std::string stage;
+  int instruction = 0;
+  int vector_axis = 0;
+};
+
+/// Gives one operand of a reduction a stage of its own, laid out in the order of its use.
+struct Pack {
+  std::string stage;
+  int operand = 0;  ///< A position in operands_of(stage, invariant_axis).
+  int invariant_axis = 0;
+  int panel_axis = -1;  ///< Cut into panels that are stored one after another, if there is one.
+  int64_t panel_width = 0;
+};
+
+/// A change to the Graph. The stages that it adds are named after the stage that it changes.
+using Rewrite = std::variant<SplitReduction, OnlineSoftmax, UseDot, Pack>;
+
+/// A number of points along one axis: a position in Stage::all_axes().
+struct Tile {
+  int axis = 0;
+  int64_t size = 1;
+};
+
+/// The innermost tile, which is straight-line code on registers.
+struct RegisterTile {
+  int vector_axis = -1;  ///< None means scalar code.
+  int lanes = 1;
+  int vectors = 1;
+  std::vector<Tile> rows;  ///< Unrolled axes other than the vector axis.
+  int unrolled_inner = 0;  ///< How many of the last inner axes are unrolled whole.
+  int prefetch_bytes = 0;  ///< How far ahead of its streams the innermost loop prefetches.
+};
+
+enum class Binding : uint8_t { Serial, Thread };
+
+struct Nest;
+
+/// Loops over tiles, outermost first, and the producers that are computed for each tile.
+struct Level {
+  std::vector<Tile> tiles;
+  Binding binding = Binding::Serial;
+  std::vector<Nest> attached;
+};
+
+/// The loops of one stage.
+struct Nest {
+  std::string stage;
+  std::vector<Level> levels;
+  std::vector<int> order;  ///< Of the loops over register tiles: all of Stage::axes.
+  RegisterTile registers;
+};
+
+struct Plan {
+  std::vector<Rewrite> rewrites;
+  std::vector<Nest> prepare;  ///< Fusion groups that need only constants.
+  std::vector<Nest> run;
+};
+
+std::string to_json(const Plan& plan);
+/// Throws PlanError.
+Plan plan_from_json(const std::string& text);
+
+}  // namespace einforge::plan
