@@ -2,6 +2,12 @@
 # tests/cpp/NAME as test_NAME. A LIBRARY is another component or any CMake target.
 function(einforge_component name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${name}/*.cpp")
+  if(NOT sources)
+    set(sources "${PROJECT_BINARY_DIR}/empty.cpp")
+    if(NOT EXISTS "${sources}")
+      file(TOUCH "${sources}")
+    endif()
+  endif()
   add_library(einforge_${name} STATIC ${sources})
   target_include_directories(einforge_${name} PUBLIC "${PROJECT_SOURCE_DIR}/src"
                                                      "${PROJECT_SOURCE_DIR}/include")

@@ -1,12 +1,36 @@
 #pragma once
 
 #include <chrono>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace einforge {
 
 /// Tells the user about something that einforge worked around.
 void warn(std::string_view message);
+
+/// Shown under EINFORGE_LOGLEVEL=info, such as what the cache did.
+void inform(std::string_view message);
+
+/// Opens EINFORGE_LOGDEST, so that a bad one is refused before any work starts.
+void open_log();
+
+/// While it lives, this thread's warnings come here instead of to stderr: Python reports them in
+/// its own way. EINFORGE_LOGDEST, if set, still gets them.
+class WarningCollector {
+ public:
+  WarningCollector();
+  WarningCollector(const WarningCollector&) = delete;
+  WarningCollector& operator=(const WarningCollector&) = delete;
+  ~WarningCollector();
+
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  std::vector<std::string> warnings_;
+  std::vector<std::string>* outer_;
+};
 
 /// Reports how long its scope took, under EINFORGE_JIT_VERBOSE.
 class PassTimer {

@@ -1,0 +1,89 @@
+#include "support/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+
+#include "support/error.h"
+
+namespace einforge::settings {
+namespace {
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+std::optional<int> whole_number(const char* name, int least, int most) {
+  const auto text = variable(name);
+  if (!text) return std::nullopt;
+  int value = 0;
+  const char* end = text->data() + text->size();
+  const auto [stop, problem] = std::from_chars(text->data(), end, value);
+  if (problem != std::errc() || stop != end || value < least || value > most) {
+    fail("{} must be a whole number from {} to {}, but it is '{}'", name, least, most, *text);
+  }
+  return value;
+}
+
+}  // namespace
+
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<std::filesystem::path> cache_dir() {
+  using std::filesystem::path;
+  if (const auto chosen = variable("EINFORGE_CACHE_DIR")) return *chosen;
+  if (const auto base = variable("XDG_CACHE_HOME")) return path(*base) / "einforge";
+  if (const auto home = variable("HOME")) return path(*home) / ".cache" / "einforge";
+  return std::nullopt;
+}
+
+std::optional<int> num_threads() { return whole_number("EINFORGE_NUM_THREADS", 1, kMaxThreads); }
+
+std::vector<std::string> arch_list() {
+  constexpr std::string_view kSeparators = ",; \t";
+  const std::string text = lower_case(variable("EINFORGE_ARCH_LIST").value_or(""));
+  std::vector<std::string> entries;
+  size_t begin = text.find_first_not_of(kSeparators);
+  while (begin != std::string::npos) {
+    const size_t end = text.find_first_of(kSeparators, begin);
+    entries.push_back(text.substr(begin, end - begin));
+    begin = text.find_first_not_of(kSeparators, end);
+  }
+  return entries;
+}
+
+int jit_verbosity() { return whole_number("EINFORGE_JIT_VERBOSE", 0, 2).value_or(0); }
+
+LogLevel log_level() {
+  constexpr std::array<std::pair<std::string_view, LogLevel>, 5> kLevels{{
+      {"debug", LogLevel::Debug},
+      {"info", LogLevel::Info},
+      {"warning", LogLevel::Warning},
+      {"error", LogLevel::Error},
+      {"off", LogLevel::Off},
+  }};
+  const std::string text = variable("EINFORGE_LOGLEVEL").value_or("warning");
+  for (const auto& [name, level] : kLevels) {
+    if (name == lower_case(text)) return level;
+  }
+  fail("EINFORGE_LOGLEVEL must be debug, info, warning, error or off, but it is '{}'", text);
+}
+
+std::optional<std::string> log_destination() { return variable("EINFORGE_LOGDEST"); }
+
+void validate() {
+  num_threads();
+  jit_verbosity();
+  log_level();
+}
+
+}  // namespace einforge::settings

@@ -1,0 +1,41 @@
+#pragma once
+
+// The only place that reads the environment. Each call reads it afresh, an empty variable counts as
+// unset, and a bad value is an Error that names the variable.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace einforge::settings {
+
+inline constexpr int kMaxThreads = 1024;
+
+enum class LogLevel : uint8_t { Debug, Info, Warning, Error, Off };
+
+std::optional<std::string> variable(const char* name);
+
+/// EINFORGE_CACHE_DIR, else einforge/ in the user's cache folder. None for a user with no home.
+std::optional<std::filesystem::path> cache_dir();
+
+/// EINFORGE_NUM_THREADS.
+std::optional<int> num_threads();
+
+/// EINFORGE_ARCH_LIST in lower case, split at commas, semicolons and spaces.
+std::vector<std::string> arch_list();
+
+/// EINFORGE_JIT_VERBOSE: 1 times each pass, and 2 also prints its result.
+int jit_verbosity();
+
+/// EINFORGE_LOGLEVEL.
+LogLevel log_level();
+
+/// EINFORGE_LOGDEST: "stderr", "stdout" or a file's path. None leaves the choice to the caller.
+std::optional<std::string> log_destination();
+
+/// Reads every setting, so that a bad one is refused before any work starts.
+void validate();
+
+}  // namespace einforge::settings
