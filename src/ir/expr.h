@@ -50,10 +50,11 @@ enum class Op : uint8_t {
   Check,   ///< (index, extent, active): index. Fails the run with `name` if active and outside.
   Dot,     ///< (sum, a, b): a DotInstruction on words that hold several narrow values.
   // The rest appear during lowering.
-  Ramp,        ///< (base, stride): base + stride * lane.
-  Broadcast,   ///< (scalar)
-  Shuffle,     ///< Lanes `picks` of one or two vectors of one type laid end to end; -1 is any value.
-  MaskedLoad,  ///< (index, mask): lanes that are off read nothing and give 0. The mask may be scalar.
+  Ramp,       ///< (base, stride): base + stride * lane.
+  Broadcast,  ///< (scalar)
+  Shuffle,    ///< Lanes `picks` of one or two vectors of one type laid end to end; -1 is any value.
+  MaskedLoad,  ///< (index, mask): lanes that are off read nothing and give 0. The mask may be
+               ///< scalar.
 };
 
 /// On floats, except that Abs also takes integers. Pow, Scale and CopySign take two, Fma three.
@@ -154,8 +155,8 @@ Expr constant(Type type, int64_t value);  ///< Of any number type; broadcast to 
 Expr real(Type type, double value);       ///< Of a float type; broadcast to a vector type.
 Expr index(int64_t value);
 Expr boolean(bool value);
-Expr lowest(Type type);   ///< Minus infinity for floats.
-Expr highest(Type type);  ///< Infinity for floats.
+Expr lowest(Type type);                          ///< Minus infinity for floats.
+Expr highest(Type type);                         ///< Infinity for floats.
 Expr var(std::string name, Type type = kIndex);  ///< A new variable, unlike any other.
 Expr load(Buffer buffer, Exprs indices);         ///< Has as many lanes as its indices.
 Expr masked_load(Buffer buffer, Expr index, Expr mask);
