@@ -1,0 +1,313 @@
+#include "codegen/llvm/function.h"
+
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <unordered_set>
+
+#include "codegen/llvm/memory.h"
+#include "codegen/llvm/values.h"
+#include "ir/traverse.h"
+#include "support/error.h"
+
+namespace einforge::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using llvm::BasicBlock;
+using llvm::Value;
+
+enum Parameter : uint8_t { kBuffers, kScalars, kBegin, kEnd, kFault };
+
+const Expr& only_index(const ir::Exprs& indices) {
+  ensure(indices.size() == 1, "buffers are flat");
+  return indices[0];
+}
+
+/// The buffers with an access that is not one whole element at a constant place inside them.
+std::unordered_set<ir::Buffer> buffers_needing_addresses(const ir::Stmt& body) {
+  std::unordered_set<ir::Buffer> found;
+  const auto note = [&](const ir::Buffer& buffer, const Expr& index) {
+    if (buffer->scope != ir::Scope::Register) return;
+    const bool is_fixed = index.op() == Op::Const && index->integer >= 0 &&
+                          index->integer < ir::as_int(ir::element_count(buffer));
+    if (!is_fixed) found.insert(buffer);
+  };
+  ir::visit(body, [&](const ir::Stmt& stmt) {
+    if (const auto* store = ir::as<ir::Store>(stmt)) {
+      note(store->buffer, only_index(store->indices));
+    }
+  });
+  ir::visit(ir::exprs_of(body), [&](const Expr& e) {
+    if (e.op() == Op::Load) note(e->buffer, only_index(e->args));
+    if (e.op() == Op::MaskedLoad) found.insert(e->buffer);
+    return e->has_load;
+  });
+  return found;
+}
+
+/// The values of expressions that were computed earlier and are still good.
+class ValueCache {
+ public:
+  /// Buffers share the bits of a word, which at worst makes a value be computed again.
+  using BufferSet = uint64_t;
+
+  struct Entry {
+    Value* value;
+    BufferSet reads;
+  };
+
+  BufferSet set_of(const ir::Buffer& buffer) {
+    const size_t number = numbers_.try_emplace(buffer.get(), numbers_.size()).first->second;
+    return BufferSet{1} << (number % 64);
+  }
+
+  [[nodiscard]] const Entry* find(const Expr& e) const {
+    const auto found = entries_.find(e);
+    return found == entries_.end() ? nullptr : &found->second;
+  }
+
+  void add(const Expr& e, Entry entry) {
+    entries_[e] = entry;
+    in_order_.push_back(e);
+    if (entry.reads != 0) readers_.push_back(e);
+  }
+
+  void forget_readers_of(BufferSet written) {
+    std::erase_if(readers_, [&](const Expr& e) {
+      const Entry* entry = find(e);
+      if (entry != nullptr && (entry->reads & written) == 0) return false;
+      entries_.erase(e);
+      return true;
+    });
+  }
+
+  /// Runs `emit`, whose code may be skipped at run time, and then forgets what it computed.
+  void in_scope(llvm::function_ref<void()> emit) {
+    const size_t before = in_order_.size();
+    emit();
+    for (; in_order_.size() > before; in_order_.pop_back()) entries_.erase(in_order_.back());
+  }
+
+ private:
+  std::unordered_map<Expr, Entry> entries_;
+  std::unordered_map<const ir::BufferNode*, size_t> numbers_;
+  ir::Exprs in_order_;
+  ir::Exprs readers_;
+};
+
+class FunctionEmitter {
+ public:
+  FunctionEmitter(const ir::Function& source, llvm::Function& target)
+      : source_(source),
+        target_(target),
+        builder_(target.getContext()),
+        memory_(builder_, [this](const Expr& e) { return value_of(e); }),
+        need_addresses_(buffers_needing_addresses(source.body)) {}
+
+  void emit() {
+    builder_.SetInsertPoint(BasicBlock::Create(target_.getContext(), "entry", &target_));
+    const auto item = [&](Parameter array, llvm::Type* type, size_t position) {
+      Value* address = builder_.CreateConstGEP1_64(type, target_.getArg(array), position);
+      return builder_.CreateLoad(type, address);
+    };
+    for (size_t i = 0; i < source_.buffers.size(); ++i) {
+      memory_.bind(source_.buffers[i], item(kBuffers, builder_.getPtrTy(), i));
+    }
+    for (size_t i = 0; i < source_.scalars.size(); ++i) {
+      cache_.add(source_.scalars[i], {item(kScalars, builder_.getInt64Ty(), i), 0});
+    }
+    cache_.add(source_.begin, {target_.getArg(kBegin), 0});
+    cache_.add(source_.end, {target_.getArg(kEnd), 0});
+    emit(source_.body);
+    builder_.CreateRet(builder_.getInt32(0));
+  }
+
+ private:
+  void emit(const ir::Stmt& stmt) {
+    if (stmt) std::visit([this](const auto& node) { this->emit(node); }, stmt->node);
+  }
+
+  void emit(const ir::Seq& seq) {
+    for (const ir::Stmt& stmt : seq.stmts) emit(stmt);
+  }
+
+  void emit(const ir::For& loop) {
+    Value* begin = value_of(loop.begin);
+    Value* end = value_of(loop.end);
+    // The body may overwrite what was loaded before it, and then run again.
+    cache_.forget_readers_of(~ValueCache::BufferSet{0});
+    const auto run_loop = [&] {
+      builder_.counted_loop(begin, end, [&](Value* counter) {
+        cache_.add(loop.var, {counter, 0});
+        emit(loop.body);
+      });
+    };
+    choose(
+        builder_.CreateICmpSLT(begin, end), run_loop, [] {},
+        llvm::MDBuilder(target_.getContext()).createBranchWeights(31, 1));
+  }
+
+  void emit(const ir::If& branch) {
+    ensure(!branch.condition.type().is_vector(), "a branch has a scalar condition");
+    choose(
+        value_of(branch.condition), [&] { emit(branch.then); }, [&] { emit(branch.otherwise); },
+        nullptr);
+  }
+
+  void emit(const ir::Store& store) {
+    memory_.store(store.buffer, only_index(store.indices), value_of(store.value), store.mask);
+    cache_.forget_readers_of(cache_.set_of(store.buffer));
+  }
+
+  void emit(const ir::Allocate& allocation) {
+    memory_.allocate(allocation.buffer, need_addresses_.contains(allocation.buffer));
+    cache_.forget_readers_of(cache_.set_of(allocation.buffer));
+    emit(allocation.body);
+  }
+
+  void emit(const ir::Prefetch& hint) {
+    memory_.prefetch(hint.buffer, only_index(hint.indices), hint.for_write, hint.cache_level);
+  }
+
+  void choose(Value* condition, llvm::function_ref<void()> then,
+              llvm::function_ref<void()> otherwise, llvm::MDNode* weights) {
+    if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
+      cache_.in_scope(known->isOne() ? then : otherwise);
+      return;
+    }
+    BasicBlock* if_true = builder_.new_block("then");
+    BasicBlock* if_false = builder_.new_block("else");
+    BasicBlock* join = builder_.new_block("join");
+    builder_.CreateCondBr(condition, if_true, if_false, weights);
+    for (const auto& [block, side] : {std::pair(if_true, then), std::pair(if_false, otherwise)}) {
+      continue_in(block);
+      cache_.in_scope(side);
+      builder_.CreateBr(join);
+    }
+    continue_in(join);
+  }
+
+  /// Keeps blocks in the order of the source, for whoever reads a dump.
+  void continue_in(BasicBlock* block) {
+    if (block != &target_.back()) block->moveAfter(&target_.back());
+    builder_.SetInsertPoint(block);
+  }
+
+  llvm::MDNode* unlikely() const {
+    return llvm::MDBuilder(target_.getContext()).createUnlikelyBranchWeights();
+  }
+
+  Value* value_of(const Expr& e) {
+    if (const auto* known = cache_.find(e)) {
+      reads_ |= known->reads;
+      return known->value;
+    }
+    const ValueCache::BufferSet outer_reads = std::exchange(reads_, 0);
+    Value* value = compute(e);
+    cache_.add(e, {value, reads_});
+    reads_ |= outer_reads;
+    return value;
+  }
+
+  Value* compute(const Expr& e) {
+    switch (e.op()) {
+      case Op::Var: internal_error("variable " + e->name + " is not bound");
+      case Op::Load:
+        reads_ |= cache_.set_of(e->buffer);
+        return memory_.load(e->buffer, only_index(e->args), {});
+      case Op::MaskedLoad:
+        reads_ |= cache_.set_of(e->buffer);
+        return memory_.load(e->buffer, e[0], e[1]);
+      case Op::Guard: return guard(e);
+      case Op::Check: return check(e);
+      default: {
+        llvm::SmallVector<Value*, 3> args;
+        for (const Expr& arg : e->args) args.push_back(value_of(arg));
+        return builder_.compute(e, args);
+      }
+    }
+  }
+
+  Value* guard(const Expr& e) {
+    Value* condition = value_of(e[0]);
+    Value* usual = value_of(e[2]);
+    Value* blended = nullptr;
+    BasicBlock* from_rare = nullptr;
+    BasicBlock* from_usual = builder_.GetInsertBlock();
+    BasicBlock* rare = builder_.new_block("rare");
+    BasicBlock* join = builder_.new_block("join");
+    builder_.CreateCondBr(builder_.any(condition), rare, join, unlikely());
+    continue_in(rare);
+    cache_.in_scope([&] {
+      blended = builder_.CreateSelect(condition, value_of(e[1]), usual);
+      from_rare = builder_.GetInsertBlock();
+    });
+    builder_.CreateBr(join);
+    continue_in(join);
+    llvm::PHINode* result = builder_.CreatePHI(usual->getType(), 2);
+    result->addIncoming(usual, from_usual);
+    result->addIncoming(blended, from_rare);
+    return result;
+  }
+
+  Value* check(const Expr& e) {
+    Value* index = value_of(e[0]);
+    Value* extent = value_of(e[1]);
+    // A negative index is a huge unsigned one.
+    Value* outside = builder_.CreateICmpUGE(index, extent);
+    if (!ir::is_const(e[2], 1)) outside = builder_.CreateLogicalAnd(value_of(e[2]), outside);
+    BasicBlock* failed = builder_.new_block("failed");
+    BasicBlock* passed = builder_.new_block("passed");
+    builder_.CreateCondBr(builder_.any(outside), failed, passed, unlikely());
+
+    continue_in(failed);
+    std::array<Value*, 2> fault{index, extent};
+    if (e.type().is_vector()) {
+      Value* bits = builder_.CreateBitCast(outside, builder_.getIntNTy(e.type().lanes));
+      Value* lane = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, builder_.getTrue());
+      lane = builder_.CreateZExtOrTrunc(lane, builder_.getInt64Ty());
+      for (Value*& part : fault) part = builder_.CreateExtractElement(part, lane);
+    }
+    for (size_t i = 0; i < fault.size(); ++i) {
+      builder_.CreateStore(
+          fault[i], builder_.CreateConstGEP1_64(builder_.getInt64Ty(), target_.getArg(kFault), i));
+    }
+    if (messages_.empty()) messages_ = ir::check_messages(source_);
+    const auto position = std::ranges::find(messages_, e->name) - messages_.begin();
+    builder_.CreateRet(builder_.getInt32(1 + position));
+
+    continue_in(passed);
+    return index;
+  }
+
+  const ir::Function& source_;
+  llvm::Function& target_;
+  ValueBuilder builder_;
+  Memory memory_;
+  std::unordered_set<ir::Buffer> need_addresses_;
+  std::vector<std::string> messages_;
+  ValueCache cache_;
+  /// What the expression that is being emitted has read so far.
+  ValueCache::BufferSet reads_ = 0;
+};
+
+}  // namespace
+
+llvm::Function& emit_function(const ir::Function& function, llvm::Module& module) {
+  llvm::IRBuilder<> types(module.getContext());
+  llvm::Type* pointer = types.getPtrTy();
+  auto* signature = llvm::FunctionType::get(
+      types.getInt32Ty(), {pointer, pointer, types.getInt64Ty(), types.getInt64Ty(), pointer},
+      false);
+  llvm::Function* target =
+      llvm::Function::Create(signature, llvm::Function::ExternalLinkage, function.name, module);
+  ensure(target->getName() == function.name, "functions have different names");
+  target->setDoesNotThrow();
+  target->setDSOLocal(true);
+  FunctionEmitter(function, *target).emit();
+  return *target;
+}
+
+}  // namespace einforge::codegen

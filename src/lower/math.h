@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ir/expr.h"
+#include "support/machine.h"
+
+namespace einforge::lower {
+
+/// `fn` of float32 or float64 operands, scalar or vector, in operations that `machine` has.
+///
+/// Results are within 4 ulp, and NaN, infinities, signed zeros and subnormals behave as in C. Only
+/// sin, cos and tan of huge arguments reach libm, behind a Guard.
+ir::Expr expand_math(ir::MathFn fn, const ir::Exprs& args, const Machine& machine);
+
+}  // namespace einforge::lower
