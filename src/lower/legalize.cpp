@@ -65,8 +65,7 @@ Expr legal_division(Op op, const Expr& a, const Expr& b) {
 
   const Expr zero = constant(type, 0);
   const Expr is_zero = eq(b, zero);
-  const Expr negates =
-      type.code == ir::TypeCode::Int ? eq(b, constant(type, -1)) : ir::boolean(false);
+  const Expr negates = type.is_signed() ? eq(b, constant(type, -1)) : ir::boolean(false);
   const Expr divisor = select(ir::logical_or(is_zero, negates), constant(type, 1), b);
   Expr quotient = truncating_quotient(a, divisor);
   Expr rest = a - quotient * divisor;

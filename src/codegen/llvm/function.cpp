@@ -256,7 +256,7 @@ class FunctionEmitter {
     Value* index = value_of(e[0]);
     Value* extent = value_of(e[1]);
     // A negative index is a huge unsigned one.
-    Value* outside = builder_.CreateICmpUGE(index, extent);
+    Value* outside = builder_.CreateICmpUGE(index, value_of(ir::max(e[1], ir::index(0))));
     if (!ir::is_const(e[2], 1)) outside = builder_.CreateLogicalAnd(value_of(e[2]), outside);
     BasicBlock* failed = builder_.new_block("failed");
     BasicBlock* passed = builder_.new_block("passed");

@@ -1,4 +1,4 @@
-// Accuracy against long double. EINFORGE_MATH_SAMPLES=5000000 makes the sweep dense, and prints the
+// Accuracy against long double. EINFORGE_MATH_SAMPLES=1000000 makes the sweep dense, and prints the
 // worst error of each function.
 
 #include <bit>
@@ -224,6 +224,8 @@ TEST(MathCode, OnlyTrigonometryCallsTheLibrary) {
           compile_assembly({elementwise(type, machine.vector_bytes / 4, all, machine)}, machine);
       EXPECT_THAT(code, testing::Not(testing::ContainsRegex("\t(callq|bl)\t"))) << isa;
     }
+    const ir::Function sine = elementwise(ir::kFloat32, 4, formula_of(MathFn::Sin), machine);
+    EXPECT_THAT(compile_assembly({sine}, machine), testing::ContainsRegex("\t(callq|bl)\t"));
   }
 }
 
