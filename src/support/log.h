@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "einforge/error.h"
+
 namespace einforge {
 
 /// Tells the user about something that einforge worked around.
@@ -18,7 +20,7 @@ void open_log();
 
 /// While it lives, this thread's warnings come here instead of to stderr: Python reports them in
 /// its own way. EINFORGE_LOGDEST, if set, still gets them.
-class WarningCollector {
+class EINFORGE_API WarningCollector {
  public:
   WarningCollector();
   WarningCollector(const WarningCollector&) = delete;

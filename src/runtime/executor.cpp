@@ -1,0 +1,270 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <limits>
+#include <new>
+#include <utility>
+
+#include "arith/evaluate.h"
+#include "runtime/memory.h"
+#include "runtime/view.h"
+#include "support/error.h"
+#include "support/integer.h"
+
+namespace einforge::runtime {
+namespace {
+
+constexpr int64_t kChunksPerThread = 8;
+/// Whom a thread that has run dry tries to help. Owners finish their own, so this may be few.
+constexpr int kMostVictims = 16;
+
+/// How many chunks of one thread's tasks have been taken. Launches use the two counters in turn,
+/// so that one can be cleared while the other is in use.
+struct Claims {
+  std::array<std::atomic<int64_t>, 2> taken{};
+};
+/// Two lines, which the adjacent-line prefetcher moves together.
+constexpr int64_t kClaimsBytes = 2 * kCacheLine;
+
+/// Where a launch finds a buffer: a position among arguments or constants, or an offset in scratch.
+struct Location {
+  ir::Space space;
+  int64_t place;
+};
+
+/// Gives each block of scratch an offset.
+class Layout {
+ public:
+  explicit Layout(int64_t start) : end_(round_up(start, kCacheLine)) {}
+
+  int64_t add(int64_t bytes) {
+    const int64_t offset = end_;
+    const int64_t size = round_up(std::max<int64_t>(bytes, 0), kCacheLine);
+    // Blocks a multiple of a page apart would fight over cache sets and fool the store buffer.
+    constexpr int64_t kStagger = 5 * kCacheLine;
+    end_ += size + (size > 0 && size % (kPage / 4) == 0 ? kStagger : 0);
+    return offset;
+  }
+
+  [[nodiscard]] int64_t end() const { return end_; }
+
+ private:
+  int64_t end_;
+};
+
+}  // namespace
+
+/// A Launch that has tasks, with its expressions evaluated.
+struct Executor::Step {
+  const Routine* routine;
+  int64_t tasks;
+  bool parallel;
+  std::vector<Location> buffers;
+  std::vector<int64_t> scalars;
+};
+
+/// Scratch is the shared blocks, then a region for each thread: its Claims, the buffer addresses
+/// of the step that it is running, and that step's private blocks.
+struct Executor::Schedule {
+  std::vector<Step> steps;
+  size_t team_begin = 0;  ///< The steps from the first parallel one
+  size_t team_end = 0;    ///< to the last.
+  int64_t shared_bytes = 0;
+  int64_t thread_bytes = 0;
+
+  [[nodiscard]] bool has_team() const { return team_end > 0; }
+  [[nodiscard]] int64_t scratch_bytes(int threads) const {
+    return shared_bytes + (thread_bytes * (has_team() ? threads : 1));
+  }
+};
+
+class Executor::Run {
+ public:
+  Run(const Schedule& schedule, std::span<void* const> arguments, std::span<void* const> constants,
+      std::byte* scratch)
+      : schedule_(schedule), arguments_(arguments), constants_(constants), scratch_(scratch) {}
+
+  void execute(int threads) {
+    if (threads == 1) {
+      run_alone(0, schedule_.steps.size());
+    } else {
+      run_alone(0, schedule_.team_begin);
+      for (int rank = 0; rank < threads; ++rank) new (region(rank)) Claims();
+      run_team(
+          threads,
+          [](void* run, TeamMember member) noexcept { static_cast<Run*>(run)->run_as(member); },
+          this);
+      run_alone(schedule_.team_end, schedule_.steps.size());
+    }
+    if (const std::string* message = failure_.load()) {
+      fail("{}: the index is {}, and the extent is {}", *message, fault_[0], fault_[1]);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::byte* region(int rank) const {
+    return scratch_ + schedule_.shared_bytes + (rank * schedule_.thread_bytes);
+  }
+
+  [[nodiscard]] Claims& claims(int rank) const {
+    return *std::launder(reinterpret_cast<Claims*>(region(rank)));
+  }
+
+  [[nodiscard]] void* const* locate_buffers(const Step& step, int rank) const {
+    auto** table = reinterpret_cast<void**>(region(rank) + kClaimsBytes);
+    void** entry = table;
+    for (const auto& [space, place] : step.buffers) {
+      switch (space) {
+        case ir::Space::Argument: *entry++ = arguments_[place]; break;
+        case ir::Space::Constant: *entry++ = constants_[place]; break;
+        case ir::Space::Shared: *entry++ = scratch_ + place; break;
+        case ir::Space::Private: *entry++ = region(rank) + place; break;
+      }
+    }
+    return table;
+  }
+
+  /// After a failure threads still meet at every barrier, but do no more work.
+  void run_tasks(const Step& step, void* const* buffers, int64_t begin, int64_t end) {
+    if (failure_.load(std::memory_order_relaxed) != nullptr) return;
+    std::array<int64_t, 2> fault{};
+    const int32_t status =
+        step.routine->call(buffers, step.scalars.data(), begin, end, fault.data());
+    if (status == 0) return;
+    const std::string* none = nullptr;
+    if (failure_.compare_exchange_strong(none, &step.routine->check_messages[status - 1])) {
+      fault_ = fault;
+    }
+  }
+
+  void run_alone(size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) {
+      const Step& step = schedule_.steps[i];
+      run_tasks(step, locate_buffers(step, 0), 0, step.tasks);
+    }
+  }
+
+  void run_as(TeamMember member) {
+    size_t turn = 0;
+    for (size_t i = schedule_.team_begin; i < schedule_.team_end; ++i) {
+      const Step& step = schedule_.steps[i];
+      if (i > schedule_.team_begin && (step.parallel || schedule_.steps[i - 1].parallel)) {
+        member.wait_for_team();
+      }
+      if (step.parallel) {
+        claims(member.rank).taken[1 - turn].store(0, std::memory_order_relaxed);
+        share_tasks(step, member, turn);
+        turn = 1 - turn;
+      } else if (member.rank == 0) {
+        run_alone(i, i + 1);
+      }
+    }
+  }
+
+  /// A thread owns the same tasks on every call, so their data stays in its cache. It takes them in
+  /// chunks, which lets a thread that finishes early take over from one that was held up.
+  void share_tasks(const Step& step, TeamMember member, size_t turn) {
+    void* const* buffers = locate_buffers(step, member.rank);
+    const int64_t share = step.tasks / member.team_size;
+    const int64_t extra = step.tasks % member.team_size;
+    for (int k = 0; k < std::min(member.team_size, kMostVictims + 1); ++k) {
+      const int owner = (member.rank + k) % member.team_size;
+      const int64_t first = (owner * share) + std::min<int64_t>(owner, extra);
+      const int64_t count = share + (owner < extra ? 1 : 0);
+      const int64_t chunks = std::min(count, kChunksPerThread);
+      std::atomic<int64_t>& taken = claims(owner).taken[turn];
+      while (taken.load(std::memory_order_relaxed) < chunks) {
+        const int64_t chunk = taken.fetch_add(1, std::memory_order_relaxed);
+        if (chunk >= chunks) break;
+        run_tasks(step, buffers, first + (chunk * count / chunks),
+                  first + ((chunk + 1) * count / chunks));
+      }
+    }
+  }
+
+  const Schedule& schedule_;
+  std::span<void* const> arguments_;
+  std::span<void* const> constants_;
+  std::byte* scratch_;
+  std::atomic<const std::string*> failure_ = nullptr;
+  std::array<int64_t, 2> fault_{};
+};
+
+Executor::Executor(ir::Phase phase, std::vector<Routine> routines, ir::Exprs variables,
+                   Threads threads)
+    : phase_(std::move(phase)),
+      routines_(std::move(routines)),
+      variables_(std::move(variables)),
+      threads_(threads),
+      schedule_(variables_.size(), [this](auto values) { return derive_schedule(values); }) {}
+
+Executor::~Executor() = default;
+
+Executor::Schedule Executor::derive_schedule(std::span<const int64_t> values) const {
+  arith::Evaluator evaluator(variables_, values);
+  const auto offsets_in = [&](Layout& layout, const ir::Exprs& sizes) {
+    std::vector<int64_t> offsets;
+    for (const ir::Expr& size : sizes) {
+      const auto bytes = evaluator(size);
+      if (!bytes || *bytes > kMaxTensorBytes - layout.end()) {
+        fail("the kernel's intermediate tensors would take more than {} bytes", kMaxTensorBytes);
+      }
+      offsets.push_back(layout.add(*bytes));
+    }
+    return offsets;
+  };
+
+  Schedule schedule;
+  Layout shared(0);
+  const std::vector<int64_t> shared_offsets = offsets_in(shared, phase_.shared_bytes);
+  for (const ir::Launch& launch : phase_.launches) {
+    const auto value_of = [&](const ir::Expr& e) {
+      const auto value = evaluator(e);
+      if (!value) fail("the sizes are too large: computing '{}' overflows 64 bits", launch.label);
+      return *value;
+    };
+    const int64_t tasks = value_of(launch.tasks);
+    if (tasks <= 0) continue;
+    if (tasks > std::numeric_limits<int64_t>::max() / kChunksPerThread) {
+      fail("the sizes are too large: computing '{}' takes {} tasks", launch.label, tasks);
+    }
+    Step step{&routines_.at(launch.function), tasks, launch.parallel && tasks > 1, {}, {}};
+    for (const ir::Expr& scalar : launch.scalars) step.scalars.push_back(value_of(scalar));
+
+    Layout own(kClaimsBytes + static_cast<int64_t>(launch.buffers.size() * sizeof(void*)));
+    const std::vector<int64_t> own_offsets = offsets_in(own, launch.private_bytes);
+    for (const auto& [space, index] : launch.buffers) {
+      int64_t place = index;
+      if (space == ir::Space::Shared) place = shared_offsets.at(index);
+      if (space == ir::Space::Private) place = own_offsets.at(index);
+      step.buffers.push_back({space, place});
+    }
+    // Whole pages, at whose ends prefetchers stop, keep threads from taking each other's lines.
+    schedule.thread_bytes = std::max(schedule.thread_bytes, round_up(own.end(), kPage));
+
+    if (step.parallel) {
+      if (!schedule.has_team()) schedule.team_begin = schedule.steps.size();
+      schedule.team_end = schedule.steps.size() + 1;
+    }
+    schedule.steps.push_back(std::move(step));
+  }
+  schedule.shared_bytes = round_up(shared.end(), kPage);
+  return schedule;
+}
+
+void Executor::run(std::span<void* const> arguments, std::span<void* const> constants,
+                   std::span<const int64_t> values) const {
+  const auto schedule = schedule_(values);
+  // Even a launch of few tasks gets the whole team: libgomp ends the workers that a team omits.
+  const int threads = schedule->has_team() ? threads_.for_this_call() : 1;
+  const Scratch scratch(schedule->scratch_bytes(threads));
+  Run(*schedule, arguments, constants, scratch.data()).execute(threads);
+}
+
+int64_t Executor::scratch_bytes(std::span<const int64_t> values) const {
+  return schedule_(values)->scratch_bytes(threads_.count);
+}
+
+}  // namespace einforge::runtime

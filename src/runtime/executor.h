@@ -1,0 +1,53 @@
+#pragma once
+
+// Runs the launches of an ir::Phase on the CPU.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "runtime/memo.h"
+#include "runtime/threads.h"
+
+namespace einforge::runtime {
+
+/// An ir::Function, compiled.
+struct Routine {
+  ir::NativeFunction call = nullptr;
+  std::vector<std::string> check_messages;
+};
+
+/// May be run from many threads at once.
+class Executor {
+ public:
+  /// `variables` are all that the phase's expressions use. Runs give their values in this order.
+  Executor(ir::Phase phase, std::vector<Routine> routines, ir::Exprs variables, Threads threads);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
+  /// Throws an Error if a Check fails.
+  void run(std::span<void* const> arguments, std::span<void* const> constants,
+           std::span<const int64_t> values) const;
+
+  /// What a run on all its threads borrows.
+  [[nodiscard]] int64_t scratch_bytes(std::span<const int64_t> values) const;
+
+ private:
+  struct Step;
+  struct Schedule;
+  class Run;
+
+  [[nodiscard]] Schedule derive_schedule(std::span<const int64_t> values) const;
+
+  ir::Phase phase_;
+  std::vector<Routine> routines_;
+  ir::Exprs variables_;
+  Threads threads_;
+  Memo<Schedule> schedule_;
+};
+
+}  // namespace einforge::runtime
