@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "graph/graph.h"
+#include "runtime/kernel.h"
+
+namespace einforge::driver {
+
+/// What a backend is asked to build.
+struct Job {
+  const graph::Graph& graph;            ///< Has been through graph::insert_checks.
+  std::span<const DLTensor> constants;  ///< Follows graph.constants. Only borrowed.
+  std::optional<std::string> plan;      ///< A hint, as JSON.
+  std::optional<int> threads;           ///< Overrides the default.
+};
+
+/// What can be said about a kernel without running it.
+struct Report {
+  std::optional<std::string> plan;  ///< As JSON, from a backend that plans.
+  std::string explanation;
+  int64_t scratch_bytes = 0;  ///< At the sample sizes.
+};
+
+struct Built {
+  std::unique_ptr<const runtime::Executable> executable;
+  Report report;
+};
+
+struct Backend {
+  std::string_view name;
+  Built (*build)(const Job& job);
+};
+
+Built build_for_cpu(const Job& job);
+Built build_for_interpreter(const Job& job);
+
+/// einforge's own names, then Antares's.
+std::span<const Backend> backends();
+
+/// In any letter case. Refuses a name that is unknown, or whose backend this build lacks.
+const Backend& find_backend(std::string_view name);
+
+}  // namespace einforge::driver

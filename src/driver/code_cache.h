@@ -1,0 +1,41 @@
+#pragma once
+
+// Object code on disk, shared by any number of processes without locks. An entry appears all at
+// once and carries a checksum, so a reader gets a whole, right one or none.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/program.h"
+#include "support/machine.h"
+
+namespace einforge::driver {
+
+class CodeCache {
+ public:
+  /// Keeps its entries in a subfolder of `root`.
+  explicit CodeCache(const std::filesystem::path& root) : folder_(root / "code") {}
+
+  /// A hash of everything that the object code depends on.
+  static std::string key(const std::vector<ir::Function>& functions, const Machine& machine);
+
+  /// None if the entry is missing or damaged.
+  [[nodiscard]] std::optional<std::string> load(const std::string& key) const;
+
+  /// Where it cannot write it only warns, once for each folder.
+  void store(const std::string& key, std::string_view object) const;
+
+  /// Removes the entries and what killed writers left, but no other file. Returns how many.
+  [[nodiscard]] int64_t clear() const;
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+
+ private:
+  std::filesystem::path folder_;
+};
+
+}  // namespace einforge::driver
