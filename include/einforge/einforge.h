@@ -1,0 +1,81 @@
+#pragma once
+
+// einforge compiles tensor algebra to native kernels. Every refusal is an einforge::Error.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "einforge/error.h"
+#include "einforge/tensor.h"
+
+namespace einforge {
+
+/// A tensor that a program is given at each call.
+struct EINFORGE_API Input {
+  /// `type` is a dtype and a shape: "float32[rows:48, 24]", in which `rows` may vary by call.
+  Input(std::string name, std::string type);
+  /// Has the sample's dtype and shape.
+  Input(std::string name, const DLTensor& sample);
+
+  std::string name;
+  std::string type;
+};
+
+/// A tensor whose values are fixed. compile() copies them, and may pack them.
+struct Constant {
+  std::string name;
+  DLTensor value;
+};
+
+struct Options {
+  std::vector<Constant> constants;
+  /// The results, in order. Empty means the last statement's tensor.
+  std::vector<std::string> outputs;
+  std::string backend = "cpu";
+  /// From Kernel::plan(). One that no longer fits is replaced, with a warning.
+  std::optional<std::string> plan;
+};
+
+/// Cheap to copy, and safe to call from many threads at once.
+///
+/// Tensors may have any strides, and an output may overlap an input. Bad arguments are refused
+/// before anything is written; only an index that depends on data can fail later.
+class EINFORGE_API Kernel {
+ public:
+  /// Allocates the results. A scatter's target is updated in place, and its result borrows it.
+  std::vector<Tensor> operator()(const std::vector<Argument>& inputs,
+                                 const std::vector<Keyword>& keywords = {}) const;
+
+  /// Writes the results to `outputs`.
+  void run(const std::vector<Argument>& inputs, const std::vector<DLTensor>& outputs,
+           const std::vector<Keyword>& keywords = {}) const;
+
+  /// As JSON. The interpreter has none.
+  [[nodiscard]] std::optional<std::string> plan() const;
+
+  /// What was fused, tiled and packed, in words.
+  [[nodiscard]] std::string explain() const;
+
+ private:
+  struct State;
+  friend struct KernelAccess;
+
+  explicit Kernel(std::shared_ptr<const State> state);
+
+  std::shared_ptr<const State> state_;
+};
+
+/// `inputs` are in call order. A mistake in the text is a ProgramError.
+EINFORGE_API Kernel compile(std::string_view program, const std::vector<Input>& inputs,
+                            const Options& options = {});
+
+/// NumPy's einsum. The kernels of recent calls are kept.
+EINFORGE_API Tensor einsum(std::string_view subscripts, const std::vector<DLTensor>& operands);
+
+/// Such as "0.1.0".
+EINFORGE_API std::string_view version();
+
+}  // namespace einforge

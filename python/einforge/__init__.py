@@ -1,0 +1,13 @@
+"""Compile a few lines of tensor algebra into a native kernel.
+
+>>> kernel = einforge.compile("y[M, N] +=! a[M, K] * b[K, N]", {"a": a, "b": b})
+>>> y = kernel(a, b)
+"""
+
+from einforge import _native
+from einforge._compile import compile, einsum
+from einforge._errors import Error, ProgramError
+from einforge._kernel import Kernel
+
+__all__ = ["Error", "Kernel", "ProgramError", "compile", "einsum"]
+__version__: str = _native.version()

@@ -1,0 +1,128 @@
+"""Calling a compiled kernel."""
+
+from collections.abc import Sequence
+from typing import Any, final
+
+from tvm_ffi import Tensor
+
+from einforge._arrays import to_argument, to_callers_type, to_tensor
+from einforge._errors import Error
+from einforge._native import Compiled, NativeError
+
+
+def _count(noun: str, names: Sequence[str]) -> str:
+    if not names:
+        return f"no {noun}s"
+    return f"{len(names)} {noun}{'' if len(names) == 1 else 's'} ({', '.join(names)})"
+
+
+@final
+class Kernel:
+    """A compiled program, made by `einforge.compile`. Many threads may call it at once."""
+
+    __module__ = "einforge"
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._call = compiled.call
+        self._inputs = tuple(map(str, compiled.inputs))
+        self._updated = frozenset(map(str, compiled.updated))
+        self._outputs = tuple(map(str, compiled.outputs))
+        self._plan = None if compiled.plan is None else str(compiled.plan)
+        self._explanation = str(compiled.explanation)
+        self._scratch_bytes = compiled.scratch_bytes
+        is_plain = len(self._outputs) == 1 and not self._updated
+        self._plain_arity = len(self._inputs) if is_plain else -1
+
+    @property
+    def plan(self) -> str | None:
+        """The plan as JSON, which `compile(plan=...)` takes back. The interpreter has none."""
+        return self._plan
+
+    def explain(self) -> str:
+        """Say in words what was fused, tiled and packed, with the FLOPs and the bytes."""
+        return self._explanation
+
+    def __repr__(self) -> str:
+        return f"<einforge.Kernel ({', '.join(self._inputs)}) -> {', '.join(self._outputs)}>"
+
+    def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
+        """Run the kernel, without the GIL.
+
+        Args:
+            args: The inputs, with any strides. One of rank 0 may be a number.
+            out: An array to write to, or a tuple of one for each output. It may overlap an input.
+            named: Inputs by name, `alter` scalars, and named sizes that no shape gives.
+
+        Returns:
+            The result in the caller's array type, or a tuple of several. A scatter's target is
+            updated in place, and is itself returned.
+
+        Raises:
+            Error: For a bad argument, before anything is written; or for an index out of range.
+        """
+        # The usual call goes straight to native code, which does the checking.
+        if len(args) == self._plain_arity and not named:
+            try:
+                if out is not None:
+                    self._call(*args, out)
+                    return out
+                result = self._call(*args)
+            except NativeError as error:
+                raise error.public() from None
+            except Exception:
+                pass  # An argument needs converting, and nothing has run.
+            else:
+                return to_callers_type(result, args) if type(result) is Tensor else result
+        return self._call_generally(args, out, named)
+
+    def _call_generally(self, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> Any:
+        inputs = self._inputs_by_name(args, named)
+        outputs = self._outputs_by_name(out)
+        arguments = [
+            to_argument(value, f"input '{name}'", written=name in self._updated)
+            for name, value in inputs.items()
+        ]
+        for name, value in outputs.items():
+            arguments.append(to_tensor(value, f"output '{name}'", written=True))
+        for name, value in named.items():
+            arguments += name, to_argument(value, f"keyword '{name}'")
+        try:
+            returned = self._call(*arguments)
+        except NativeError as error:
+            raise error.public() from None
+
+        if outputs:
+            results = list(outputs.values())
+        else:
+            fresh = [returned] if len(self._outputs) == 1 else returned
+            given = [*inputs.values(), *named.values()]
+            results = [
+                inputs[name] if result is None else to_callers_type(result, given)
+                for name, result in zip(self._outputs, fresh, strict=True)
+            ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _inputs_by_name(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        """In call order. Takes the inputs that it finds out of `named`."""
+        if len(args) > len(self._inputs):
+            raise Error(f"the kernel takes {_count('input', self._inputs)}, but got {len(args)}")
+        inputs = dict(zip(self._inputs, args, strict=False))
+        for name in self._inputs:
+            if name in inputs and name in named:
+                raise Error(f"input '{name}' is given twice, by position and by name")
+            if name in named:
+                inputs[name] = named.pop(name)
+            elif name not in inputs:
+                others = f"; it got {_count('keyword', list(named))}" if named else ""
+                takes = _count("input", self._inputs)
+                raise Error(f"input '{name}' is missing: the kernel takes {takes}{others}")
+        return inputs
+
+    def _outputs_by_name(self, out: Any) -> dict[str, Any]:
+        if out is None:
+            return {}
+        arrays = out if isinstance(out, tuple | list) else [out]
+        if len(arrays) != len(self._outputs):
+            has = _count("output", self._outputs)
+            raise Error(f"the kernel has {has}, but out= gives {len(arrays)}")
+        return dict(zip(self._outputs, arrays, strict=True))

@@ -1,0 +1,52 @@
+"""Loads the native library. src/ffi/module.cpp describes the arguments of its functions."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tvm_ffi
+
+from einforge._errors import Error, ProgramError
+
+
+@tvm_ffi.register_error("einforge.Error")
+class NativeError(Exception):
+    """A refusal as it crosses TVM-FFI. Users get `public()`, which holds no native objects."""
+
+    def public(self) -> Error:
+        return Error(self.args[0])
+
+
+@tvm_ffi.register_error("einforge.ProgramError")
+class NativeProgramError(NativeError):
+    def public(self) -> Error:
+        line, column, message, rendered = self.args[0].split("\0", 3)
+        return ProgramError(message, int(line), int(column), rendered)
+
+
+class Compiled(NamedTuple):
+    call: Callable[..., Any]
+    inputs: Sequence[str]
+    updated: Sequence[str]
+    outputs: Sequence[str]
+    plan: str | None
+    explanation: str
+    scratch_bytes: int
+
+
+def _load() -> tvm_ffi.Module:
+    # An editable install has two folders: the sources, and what was built from them.
+    folders = sys.modules["einforge"].__path__
+    for folder in folders:
+        library = Path(folder, "lib", "libeinforge_ffi.so")
+        if library.exists():
+            return tvm_ffi.load_module(library)
+    raise ImportError(f"einforge's native library is not under {list(folders)}; install it by pip")
+
+
+_library = _load()
+compile: Callable[..., Any] = _library.get_function("compile")
+einsum: Callable[..., Any] = _library.get_function("einsum")
+relabel: Callable[[tvm_ffi.Tensor, int], tvm_ffi.Tensor] = _library.get_function("relabel")
+version: Callable[[], str] = _library.get_function("version")

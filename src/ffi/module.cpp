@@ -1,0 +1,138 @@
+// The functions that python/einforge calls. Their arguments are flat: a list is its length followed
+// by its items.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "api/kernel_access.h"
+#include "einforge/einforge.h"
+#include "ffi/values.h"
+#include "support/log.h"
+
+namespace einforge::ffi {
+namespace {
+
+template <class... Items>
+Value array_of(Items&&... items) {
+  std::vector<Value> values;
+  (values.emplace_back(std::forward<Items>(items)), ...);
+  return Value(values);
+}
+
+Value array_of_texts(const std::vector<std::string>& texts) {
+  return Value(std::vector<Value>(texts.begin(), texts.end()));
+}
+
+/// (inputs..., outputs..., (name, value)...), with all the outputs or none. Without them it returns
+/// the result, or an array of several, in which None stands for an updated input.
+Value call(const Kernel& kernel, const runtime::Signature& signature, Arguments& arguments) {
+  const size_t positional = signature.positional();
+  std::vector<Argument> inputs;
+  inputs.reserve(positional);
+  while (inputs.size() < positional) inputs.push_back(arguments.tensor_or_number());
+  std::vector<DLTensor> outputs;
+  while (arguments.remaining() > 0 && !arguments.at_text()) outputs.push_back(arguments.tensor());
+  std::vector<Keyword> keywords;
+  while (arguments.remaining() > 0) {
+    keywords.push_back({arguments.text(), arguments.tensor_or_number()});
+  }
+
+  if (!outputs.empty()) {
+    kernel.run(inputs, outputs, keywords);
+    return {};
+  }
+  std::vector<Tensor> results = kernel(inputs, keywords);
+  const auto export_result = [&](size_t i) {
+    return signature.outputs[i].updated_input ? Value() : Value(std::move(results[i]));
+  };
+  if (results.size() == 1) return export_result(0);
+  std::vector<Value> values;
+  values.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i) values.push_back(export_result(i));
+  return Value(values);
+}
+
+/// The fields of python/einforge/_native.py's Compiled.
+Value describe(const Kernel& kernel) {
+  const driver::Compiled& compiled = KernelAccess::compiled(kernel);
+  const runtime::Signature& signature = compiled.kernel.signature();
+  std::vector<std::string> inputs;
+  std::vector<std::string> updated;
+  for (size_t i = 0; i < signature.positional(); ++i) {
+    inputs.push_back(signature.inputs[i].name);
+    if (signature.inputs[i].updated) updated.push_back(inputs.back());
+  }
+  std::vector<std::string> outputs;
+  for (const runtime::Parameter& output : signature.outputs) {
+    outputs.push_back(output.updated_input ? inputs[*output.updated_input] : output.name);
+  }
+  const auto plan = kernel.plan();
+  return array_of(make_function([kernel, &signature](Arguments& arguments) {
+                    return call(kernel, signature, arguments);
+                  }),
+                  array_of_texts(inputs), array_of_texts(updated), array_of_texts(outputs),
+                  plan ? Value(*plan) : Value(), kernel.explain(), compiled.report.scratch_bytes);
+}
+
+/// (program, backend, plan, [name, type or sample], [name, value], [output]) -> (kernel, warnings)
+Value compile(Arguments& arguments) {
+  const WarningCollector collector;
+  const std::string_view program = arguments.text();
+  Options options;
+  options.backend = arguments.text();
+  if (!arguments.skip_none()) options.plan = arguments.text();
+  std::vector<Input> inputs;
+  for (int64_t left = arguments.integer(); left > 0; --left) {
+    std::string name(arguments.text());
+    if (arguments.at_text()) {
+      inputs.emplace_back(std::move(name), std::string(arguments.text()));
+    } else {
+      inputs.emplace_back(std::move(name), arguments.tensor());
+    }
+  }
+  for (int64_t left = arguments.integer(); left > 0; --left) {
+    options.constants.push_back({std::string(arguments.text()), arguments.tensor()});
+  }
+  for (int64_t left = arguments.integer(); left > 0; --left) {
+    options.outputs.emplace_back(arguments.text());
+  }
+  Value kernel = describe(einforge::compile(program, inputs, options));
+  return array_of(std::move(kernel), array_of_texts(collector.warnings()));
+}
+
+/// (subscripts, operands...) -> (result, warnings)
+Value einsum(Arguments& arguments) {
+  const WarningCollector collector;
+  const std::string_view subscripts = arguments.text();
+  std::vector<DLTensor> operands;
+  while (arguments.remaining() > 0) operands.push_back(arguments.tensor());
+  Tensor result = einforge::einsum(subscripts, operands);
+  return array_of(std::move(result), array_of_texts(collector.warnings()));
+}
+
+/// (tensor, DLPack type code) -> the same bits under that code, for types that NumPy cannot pass.
+Value relabel(Arguments& arguments) {
+  TVMFFIObjectHandle source = arguments.tensor_object();
+  DLTensor prototype = *TVMFFITensorGetDLTensorPtr(source);
+  prototype.dtype.code = static_cast<uint8_t>(arguments.integer());
+  TVMFFIObjectHandle view = nullptr;
+  check(TVMFFITensorCreateUnsafeView(source, &prototype, &view));
+  return Value::adopt(view);
+}
+
+Value version(Arguments& /*arguments*/) { return Value(einforge::version()); }
+
+}  // namespace
+}  // namespace einforge::ffi
+
+#define EINFORGE_FFI_EXPORT(name)                                                                \
+  extern "C" EINFORGE_API int __tvm_ffi_##name(void*, const TVMFFIAny* arguments, int32_t count, \
+                                               TVMFFIAny* result) {                              \
+    return einforge::ffi::invoke(einforge::ffi::name, arguments, count, result);                 \
+  }
+
+EINFORGE_FFI_EXPORT(compile)
+EINFORGE_FFI_EXPORT(einsum)
+EINFORGE_FFI_EXPORT(relabel)
+EINFORGE_FFI_EXPORT(version)

@@ -1,0 +1,180 @@
+#include "ffi/values.h"
+
+#include <memory>
+#include <new>
+#include <string>
+#include <tuple>
+
+namespace einforge::ffi {
+namespace {
+
+TVMFFIByteArray bytes_of(std::string_view text) { return {text.data(), text.size()}; }
+
+/// The kinds are registered in python/einforge/_native.py. There is no backtrace: making one would
+/// read the debug information of the whole library.
+int raise(std::string_view kind, std::string_view message) {
+  const TVMFFIByteArray kind_bytes = bytes_of(kind);
+  const TVMFFIByteArray message_bytes = bytes_of(message);
+  const TVMFFIByteArray backtrace = bytes_of("");
+  TVMFFIObjectHandle error = nullptr;
+  if (TVMFFIErrorCreate(&kind_bytes, &message_bytes, &backtrace, &error) == 0) {
+    TVMFFIErrorSetRaised(error);
+    TVMFFIObjectDecRef(error);
+  }
+  return -1;
+}
+
+/// Fields joined by NUL, with the whole text last.
+std::string encode(const ProgramError& error) {
+  return std::to_string(error.line()) + '\0' + std::to_string(error.column()) + '\0' +
+         error.message() + '\0' + error.what();
+}
+
+TVMFFIObjectHandle array_constructor() {
+  static void* const kFunction = [] {
+    const TVMFFIByteArray name = bytes_of("ffi.Array");
+    TVMFFIObjectHandle function = nullptr;
+    check(TVMFFIFunctionGetGlobal(&name, &function));
+    return function;
+  }();
+  return kFunction;
+}
+
+/// A Tensor in the form in which DLPack hands ownership over.
+struct Exported {
+  Tensor tensor;
+  DLManagedTensor managed{};
+};
+
+}  // namespace
+
+void check(int status) {
+  if (status == 0) return;
+  TVMFFIObjectHandle error = nullptr;
+  TVMFFIErrorMoveFromRaised(&error);
+  const Value owner = error != nullptr ? Value::adopt(error) : Value();
+  const TVMFFIByteArray message =
+      error != nullptr ? TVMFFIErrorGetCellPtr(error)->message : bytes_of("no reason given");
+  throw Error("TVM-FFI failed: " + std::string(message.data, message.size));
+}
+
+Value::Value(int64_t number) {
+  any_.type_index = kTVMFFIInt;
+  any_.v_int64 = number;
+}
+
+Value::Value(std::string_view text) {
+  const TVMFFIByteArray bytes = bytes_of(text);
+  check(TVMFFIStringFromByteArray(&bytes, &any_));
+}
+
+Value::Value(Tensor tensor) {
+  auto exported = std::make_unique<Exported>(Exported{std::move(tensor)});
+  exported->managed.dl_tensor = exported->tensor.view();
+  exported->managed.manager_ctx = exported.get();
+  exported->managed.deleter = [](DLManagedTensor* self) {
+    delete static_cast<Exported*>(self->manager_ctx);
+  };
+  TVMFFIObjectHandle object = nullptr;
+  check(TVMFFITensorFromDLPack(&exported->managed, 0, 0, &object));
+  std::ignore = exported.release();
+  any_ = adopt(object).release();
+}
+
+Value::Value(const std::vector<Value>& items) {
+  std::vector<TVMFFIAny> views;
+  views.reserve(items.size());
+  for (const Value& item : items) views.push_back(item.any_);
+  check(TVMFFIFunctionCall(array_constructor(), views.data(), static_cast<int32_t>(views.size()),
+                           &any_));
+}
+
+Value::~Value() {
+  if (any_.type_index >= kTVMFFIStaticObjectBegin) TVMFFIObjectDecRef(any_.v_obj);
+}
+
+Value Value::adopt(TVMFFIObjectHandle object) {
+  Value value;
+  value.any_.type_index = TVMFFIObjectGetTypeIndex(object);
+  value.any_.v_obj = static_cast<TVMFFIObject*>(object);
+  return value;
+}
+
+int32_t Arguments::next_type() const {
+  if (rest_.empty()) throw Unconverted();
+  return rest_.front().type_index;
+}
+
+const TVMFFIAny& Arguments::take(int32_t type) {
+  if (next_type() != type) throw Unconverted();
+  const TVMFFIAny& value = rest_.front();
+  rest_ = rest_.subspan(1);
+  return value;
+}
+
+bool Arguments::at_text() const {
+  return !rest_.empty() && (next_type() == kTVMFFISmallStr || next_type() == kTVMFFIStr);
+}
+
+bool Arguments::skip_none() {
+  if (next_type() != kTVMFFINone) return false;
+  take(kTVMFFINone);
+  return true;
+}
+
+int64_t Arguments::integer() {
+  return take(next_type() == kTVMFFIBool ? kTVMFFIBool : kTVMFFIInt).v_int64;
+}
+
+std::string_view Arguments::text() {
+  const TVMFFIByteArray bytes = next_type() == kTVMFFISmallStr
+                                    ? TVMFFISmallBytesGetContentByteArray(&take(kTVMFFISmallStr))
+                                    : *TVMFFIBytesGetByteArrayPtr(take(kTVMFFIStr).v_obj);
+  return {bytes.data, bytes.size};
+}
+
+const DLTensor& Arguments::tensor() {
+  if (next_type() == kTVMFFITensor) return *TVMFFITensorGetDLTensorPtr(tensor_object());
+  return *static_cast<const DLTensor*>(take(kTVMFFIDLTensorPtr).v_ptr);
+}
+
+TVMFFIObjectHandle Arguments::tensor_object() { return take(kTVMFFITensor).v_obj; }
+
+Argument Arguments::tensor_or_number() {
+  const int32_t type = next_type();
+  if (type == kTVMFFIInt || type == kTVMFFIBool) return integer();
+  if (type == kTVMFFIFloat) return take(kTVMFFIFloat).v_float64;
+  return tensor();
+}
+
+int invoke(const Body& body, const TVMFFIAny* arguments, int32_t count,
+           TVMFFIAny* result) noexcept {
+  try {
+    Arguments reader(arguments, count);
+    *result = body(reader).release();
+    return 0;
+  } catch (const Unconverted& error) {
+    return raise("TypeError", error.what());
+  } catch (const ProgramError& error) {
+    return raise("einforge.ProgramError", encode(error));
+  } catch (const std::bad_alloc&) {
+    return raise("einforge.Error", "out of memory");
+  } catch (const std::exception& error) {
+    return raise("einforge.Error", error.what());
+  }
+}
+
+Value make_function(Body body) {
+  auto owned = std::make_unique<Body>(std::move(body));
+  TVMFFIObjectHandle function = nullptr;
+  check(TVMFFIFunctionCreate(
+      owned.get(),
+      [](void* self, const TVMFFIAny* arguments, int32_t count, TVMFFIAny* result) {
+        return invoke(*static_cast<const Body*>(self), arguments, count, result);
+      },
+      [](void* self) { delete static_cast<Body*>(self); }, &function));
+  std::ignore = owned.release();
+  return Value::adopt(function);
+}
+
+}  // namespace einforge::ffi

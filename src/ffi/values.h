@@ -1,0 +1,82 @@
+#pragma once
+
+// Values that cross TVM-FFI. Only its C ABI is used: that is the part which stays stable.
+
+#include <tvm/ffi/c_api.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "einforge/tensor.h"
+
+namespace einforge::ffi {
+
+/// An argument came as something other than the function takes, and nothing has run. Python
+/// converts its arrays the slow way and tries again.
+class Unconverted : public std::runtime_error {
+ public:
+  Unconverted() : std::runtime_error("an argument is of another type than expected") {}
+};
+
+/// Owns one value.
+class Value {
+ public:
+  /// None.
+  Value() = default;
+  explicit Value(int64_t number);
+  explicit Value(std::string_view text);
+  explicit Value(Tensor tensor);
+  explicit Value(const std::vector<Value>& items);
+  Value(Value&& other) noexcept : any_(other.release()) {}
+  ~Value();
+
+  /// Takes over an object's reference.
+  static Value adopt(TVMFFIObjectHandle object);
+
+  TVMFFIAny release() { return std::exchange(any_, TVMFFIAny{}); }
+
+ private:
+  TVMFFIAny any_{};
+};
+
+/// Takes the arguments of a call one by one. Each method throws Unconverted for another type.
+class Arguments {
+ public:
+  Arguments(const TVMFFIAny* values, int32_t count) : rest_(values, count) {}
+
+  [[nodiscard]] size_t remaining() const { return rest_.size(); }
+  [[nodiscard]] bool at_text() const;
+  /// Passes over the next argument if it is None.
+  bool skip_none();
+
+  int64_t integer();
+  std::string_view text();
+  const DLTensor& tensor();
+  /// A tensor that is a counted object, which may be kept beyond the call.
+  TVMFFIObjectHandle tensor_object();
+  Argument tensor_or_number();
+
+ private:
+  [[nodiscard]] int32_t next_type() const;
+  const TVMFFIAny& take(int32_t type);
+
+  std::span<const TVMFFIAny> rest_;
+};
+
+/// Throws if a call into TVM-FFI returned failure.
+void check(int status);
+
+using Body = std::function<Value(Arguments&)>;
+
+/// Runs `body` as a TVM-FFI function runs, with exceptions turned into its errors.
+int invoke(const Body& body, const TVMFFIAny* arguments, int32_t count, TVMFFIAny* result) noexcept;
+
+/// A function that the caller can keep.
+Value make_function(Body body);
+
+}  // namespace einforge::ffi
