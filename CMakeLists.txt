@@ -1,25 +1,31 @@
 cmake_minimum_required(VERSION 3.25)
 project(einforge VERSION 0.1.0 LANGUAGES C CXX)
 
+option(EINFORGE_BUILD_PYTHON "Build the library that the Python package loads" ON)
 option(EINFORGE_BUILD_TESTS "Build the C++ tests" OFF)
 
+# The time that matters is spent in generated code and in LLVM, so -O3 would only slow the build.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
+find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "")
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/LLVM.cmake)
 include(cmake/Components.cmake)
-include(cmake/LLVM.cmake OPTIONAL)
-if(NOT TARGET llvm_static)
-  add_library(llvm_static INTERFACE)
-endif()
-if(EINFORGE_BUILD_TESTS)
-  enable_testing()
-  find_package(GTest REQUIRED)
-endif()
+include(cmake/Version.cmake)
 
 # A component may use only those before it.
 einforge_component(support)
@@ -31,5 +37,37 @@ einforge_component(frontend graph)
 einforge_component(lower arith)
 einforge_component(codegen lower llvm_static)
 einforge_component(interpreter graph)
-einforge_component(runtime arith gomp)
-einforge_component(driver plan frontend codegen interpreter runtime)
+einforge_component(runtime arith dlpack_headers gomp)
+einforge_component(driver plan frontend codegen interpreter runtime version)
+einforge_component(api driver)
+einforge_component(cli driver)
+
+# The one library that is shipped. It takes the components' objects and not their archives, because
+# everything that comes from an archive is hidden.
+add_library(einforge SHARED ${einforge_objects})
+add_library(einforge::einforge ALIAS einforge)
+set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+target_link_options(einforge PRIVATE "LINKER:--version-script=${exports}")
+set_target_properties(einforge PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS "${exports}")
+target_link_libraries(einforge PRIVATE llvm_static gomp)
+target_link_libraries(einforge INTERFACE "$<BUILD_INTERFACE:dlpack_headers>")
+target_include_directories(einforge INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_compile_features(einforge INTERFACE cxx_std_20)
+
+add_executable(einforge_command src/cli/main.cpp)
+set_target_properties(einforge_command PROPERTIES OUTPUT_NAME einforge)
+target_link_libraries(einforge_command PRIVATE einforge project_settings)
+
+if(EINFORGE_BUILD_PYTHON)
+  add_library(einforge_ffi MODULE src/ffi/module.cpp src/ffi/values.cpp)
+  target_link_libraries(einforge_ffi PRIVATE einforge project_settings tvm_ffi::shared)
+endif()
+
+include(cmake/Install.cmake)
+
+if(EINFORGE_BUILD_TESTS)
+  add_test(NAME consumer
+           COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DBUILD=${PROJECT_BINARY_DIR}"
+                   "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DFLAGS=${CMAKE_CXX_FLAGS}"
+                   -P "${PROJECT_SOURCE_DIR}/tests/consumer/check.cmake")
+endif()

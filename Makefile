@@ -1,0 +1,61 @@
+# Each target does all the set-up that it needs. See docs/contributing.md.
+
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD := build/python
+CXX_FILES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cpp' 2>/dev/null)
+EDITABLE := $(BIN)/pip install --disable-pip-version-check --no-build-isolation
+
+# Clones in other folders then share their objects.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := true
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+
+.PHONY: run test test-full lint format install install-test system system-test
+.NOTPARALLEL:
+
+run: install
+	$(BIN)/python examples/tour.py
+
+test: install-test lint
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL)
+	$(BIN)/python -m pytest
+
+test-full: test
+	$(BIN)/python -m pytest -m slow
+	cmake --workflow --preset sanitize
+
+lint: install-test
+	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py $(BUILD)
+
+format: install-test
+	clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+install: system .venv/build-tools
+	@echo "Building einforge. The first time takes some minutes."
+	$(EDITABLE) -e .
+
+install-test: system-test .venv/build-tools
+	@echo "Building einforge. The first time takes some minutes."
+	$(EDITABLE) --config-settings cmake.define.EINFORGE_BUILD_TESTS=ON -e '.[test]'
+
+system:
+	tools/install-packages.sh build
+
+system-test:
+	tools/install-packages.sh build test
+
+# Without build isolation, pip leaves pyproject.toml's build requirements to us.
+.venv/build-tools: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -c "import tomllib; \
+	  print(*tomllib.load(open('$<', 'rb'))['build-system']['requires'], sep='\n')" > $@.txt
+	$(BIN)/pip install --disable-pip-version-check --quiet --requirement $@.txt
+	mv $@.txt $@

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are missing from the named groups: build, test.
+set -euo pipefail
+
+declare -A groups=(
+  [build]="ccache cmake g++ libcli11-dev libfmt-dev libspdlog-dev libxxhash-dev libzstd-dev
+           llvm-19-dev ninja-build nlohmann-json3-dev python3 python3-venv zlib1g-dev"
+  [test]="clang-19 clang-format-19 clang-tidy-19 libgmock-dev libgtest-dev librapidcheck-dev lld-19"
+)
+
+wanted=()
+for group in "$@"; do
+  for package in ${groups[$group]}; do wanted+=("$package"); done
+done
+
+if ! command -v dpkg-query >/dev/null; then
+  echo "This is not Debian. Make sure that you have its equivalents of: ${wanted[*]}" >&2
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  status=$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null || true)
+  [[ $status == installed* ]] || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+echo "Installing ${missing[*]}"
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get)
+((EUID == 0)) || apt=(sudo "${apt[@]}")
+"${apt[@]}" update -qq
+"${apt[@]}" install -qq --yes --no-install-recommends "${missing[@]}"
