@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <optional>
 
 #include "ir/traverse.h"
 #include "lower/math.h"
@@ -86,43 +85,6 @@ Expr legal_shift(Op op, const Expr& a, const Expr& count) {
   if (op == Op::Shr && type.is_signed()) return binary(op, a, cast(type, ir::min(steps, most)));
   const Expr shifted = binary(op, a, apply(Op::BitAnd, count, type.bits - 1));
   return select(ir::le(steps, most), shifted, constant(type, 0));
-}
-
-/// A vector whose lanes are base + stride * lane, with a small stride.
-struct Line {
-  Expr base;
-  int64_t stride;
-};
-
-std::optional<Line> as_line(const Expr& e, int depth = 4) {
-  constexpr int64_t kMaxStride = 1 << 12;
-  const auto line = [](const Expr& base, std::optional<int64_t> stride) -> std::optional<Line> {
-    if (!stride || *stride < -kMaxStride || *stride > kMaxStride) return std::nullopt;
-    return Line{base, *stride};
-  };
-  if (e.op() == Op::Broadcast) return line(e[0], 0);
-  if (e.op() == Op::Ramp) return line(e[0], ir::as_int(e[1]));
-  if (depth == 0 || (e.op() != Op::Add && e.op() != Op::Sub)) return std::nullopt;
-  const auto a = as_line(e[0], depth - 1);
-  const auto b = as_line(e[1], depth - 1);
-  if (!a || !b) return std::nullopt;
-  return line(binary(e.op(), a->base, b->base),
-              e.op() == Op::Add ? a->stride + b->stride : a->stride - b->stride);
-}
-
-/// Compares index vectors in 32 bits, as masks of tails and edges do all the time.
-Expr narrow_comparison(const Expr& e) {
-  const auto a = as_line(e[0]);
-  const auto b = as_line(e[1]);
-  if (!a || !b) return e;
-  const int lanes = e.type().lanes;
-  const int64_t stride = a->stride - b->stride;
-  if (stride == 0) return ir::broadcast(binary(e.op(), a->base, b->base), lanes);
-  // A gap that is out of every lane's reach may as well be just out of it.
-  const int64_t reach = std::abs(stride) * lanes;
-  const Expr gap = ir::max(ir::min(b->base - a->base, ir::index(reach)), ir::index(-reach));
-  const Expr steps = ir::ramp(constant(ir::kInt32, 0), constant(ir::kInt32, stride), lanes);
-  return binary(e.op(), steps, cast(ir::kInt32, gap));
 }
 
 // Conversions.
@@ -226,16 +188,12 @@ class Legalizer {
   [[nodiscard]] Expr legal_arithmetic(const Expr& e) const {
     const Op op = e.op();
     if (op == Op::Call) return e;
-    const Type operand = e[0].type();
-    if (operand.is_float()) {
+    if (e[0].type().is_float()) {
       if (op == Op::Math) return expand_math(e->math_fn(), e->args, machine_);
       return op == Op::Min || op == Op::Max ? legal_extremum(e) : e;
     }
-    if (op == Op::Div || op == Op::FloorDiv || op == Op::FloorMod) {
-      return legal_division(op, e[0], e[1]);
-    }
-    const bool compares_indices = e.type().is_bool() && operand.is_index() && operand.is_vector();
-    return compares_indices ? narrow_comparison(e) : e;
+    const bool divides = op == Op::Div || op == Op::FloorDiv || op == Op::FloorMod;
+    return divides ? legal_division(op, e[0], e[1]) : e;
   }
 
   /// On x86, one instruction computes `a < b ? a : b`, which keeps a NaN only in b.
@@ -266,15 +224,8 @@ class Legalizer {
 
   [[nodiscard]] Expr convert(Type type, const Expr& value) const {
     const Expr x = value.type().is_half() ? widen(value) : value;
-    const Type from = x.type();
     if (type.is_half()) return narrow(type, cast(ir::kFloat32, x));
-    if (from.is_float()) return type.is_integer() ? saturate(type, x) : cast(type, x);
-    if (from.is_index() && from.is_vector() && type.is_integer() && type.bits < from.bits) {
-      if (const auto line = as_line(x)) {
-        return ir::ramp(cast(type, line->base), constant(type.element(), line->stride), from.lanes);
-      }
-    }
-    return cast(type, x);
+    return x.type().is_float() && type.is_integer() ? saturate(type, x) : cast(type, x);
   }
 
   [[nodiscard]] Expr widen(const Expr& x) const {

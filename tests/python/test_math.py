@@ -2,10 +2,9 @@
 
 import math
 
+import einforge
 import numpy as np
 import pytest
-
-import einforge
 
 FUNCTIONS = {
     "exp": np.exp,

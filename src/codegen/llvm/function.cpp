@@ -205,10 +205,33 @@ class FunctionEmitter {
       return known->value;
     }
     const ValueCache::BufferSet outer_reads = std::exchange(reads_, 0);
+    compute_deep_operands(e);
     Value* value = compute(e);
     cache_.add(e, {value, reads_});
     reads_ |= outer_reads;
     return value;
+  }
+
+  /// Works from the bottom up without recursion, because each math function adds dozens of levels.
+  void compute_deep_operands(const Expr& root) {
+    constexpr int kShallow = 64;
+    if (root->depth <= kShallow) return;
+    const auto next_operand = [&](const Expr& e) {
+      for (size_t i = 0; i < e->args.size(); ++i) {
+        const bool is_guarded = e.op() == Op::Guard && i == 1;
+        if (!is_guarded && e[i]->depth > kShallow && cache_.find(e[i]) == nullptr) return e[i];
+      }
+      return Expr();
+    };
+    for (ir::Exprs path{root};;) {
+      if (Expr operand = next_operand(path.back())) {
+        path.push_back(std::move(operand));
+        continue;
+      }
+      if (path.size() == 1) return;
+      value_of(path.back());
+      path.pop_back();
+    }
   }
 
   Value* compute(const Expr& e) {

@@ -44,7 +44,9 @@ Value* ValueBuilder::splat(Value* value, int lanes) {
 Value* ValueBuilder::any(Value* condition) {
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(condition->getType());
   if (vector == nullptr) return condition;
-  return CreateIsNotNull(CreateBitCast(condition, getIntNTy(vector->getNumElements())));
+  // A shuffle's free lane is poison to LLVM, and would spread to the whole answer.
+  return CreateIsNotNull(
+      CreateBitCast(CreateFreeze(condition), getIntNTy(vector->getNumElements())));
 }
 
 llvm::BasicBlock* ValueBuilder::new_block(const char* name) {
@@ -305,15 +307,8 @@ Value* ValueBuilder::shuffle(const ir::Expr& e, Values args) {
     return lanes == 1 ? source : CreateExtractElement(source, std::max(pick, 0) % lanes);
   };
   if (e->picks.size() == 1) return lane_of(e->picks[0]);
-  Value* result = nullptr;
-  if (lanes == 1) {
-    result = CreateInsertElement(splat(args.front(), 2), args.back(), 1);
-    result = CreateShuffleVector(result, e->picks);
-  } else {
-    result = CreateShuffleVector(args.front(), args.back(), e->picks);
-  }
-  // LLVM makes a free lane poison, which would spread through a comparison to a whole branch.
-  return llvm::is_contained(e->picks, -1) ? CreateFreeze(result) : result;
+  if (lanes > 1) return CreateShuffleVector(args.front(), args.back(), e->picks);
+  return CreateShuffleVector(CreateInsertElement(splat(args.front(), 2), args.back(), 1), e->picks);
 }
 
 }  // namespace einforge::codegen

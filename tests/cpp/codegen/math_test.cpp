@@ -208,6 +208,18 @@ TEST_P(MathTest, LandmarksAreExact) {
   check_landmarks<double>(machine);
 }
 
+TEST(MathCode, DeeplyNestedFunctionsCompile) {
+  constexpr int kLevels = 900;
+  const Formula nested = [](Expr x, const Expr&) {
+    for (int level = 0; level < kLevels; ++level) x = ir::math(MathFn::Tanh, {x});
+    return x;
+  };
+  double want = 1;
+  for (int level = 0; level < kLevels; ++level) want = std::tanh(want);
+  EXPECT_THAT((evaluate<double, double>(ir::kFloat64, 2, nested, detect_machine("", 1), {1})),
+              testing::ElementsAre(testing::DoubleNear(want, 1e-14)));
+}
+
 TEST(MathCode, OnlyTrigonometryCallsTheLibrary) {
   for (const char* isa : {"avx512", "avx2", "sse2", "neon"}) {
     const Machine machine = baseline_machine(isa);

@@ -163,7 +163,7 @@ Formula cast_to(Type type) {
 
 template <class Float>
 void check_integer_conversions(Type float_type, const Machine& machine) {
-  std::vector<Float> x{Float{kNaN}, Float{kInfinity}, Float{-kInfinity}, 0, -0.75, 1.5, -100.5};
+  std::vector<Float> x{NAN, INFINITY, -INFINITY, 0, -0.75, 1.5, -100.5};
   for (const int bits : {7, 8, 15, 16, 31, 32, 63, 64}) {
     const Float edge = std::ldexp(Float{1}, bits);
     x.insert(x.end(), {edge, -edge, std::nextafter(edge, Float{0}), edge - 1, -edge - 1, edge * 2});
