@@ -1,6 +1,7 @@
 #include "codegen/host.h"
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <bit>
 #include <fstream>
@@ -85,11 +86,16 @@ int count_cpus(const std::string& path) {
   return std::max(count, 1);
 }
 
-/// The defaults of Machine, corrected by what the kernel reports.
+/// The defaults of Machine, corrected by the C library and then by sysfs, which may be hidden.
 Machine read_cache_sizes() {
   const std::string cpu = "/sys/devices/system/cpu/cpu0/";
   const int threads_per_core = count_cpus(cpu + "topology/thread_siblings");
   Machine sizes;
+  for (const auto& [name, size] : {std::pair(_SC_LEVEL1_DCACHE_SIZE, &sizes.l1_bytes),
+                                   std::pair(_SC_LEVEL2_CACHE_SIZE, &sizes.l2_bytes),
+                                   std::pair(_SC_LEVEL3_CACHE_SIZE, &sizes.l3_bytes)}) {
+    if (const int64_t bytes = sysconf(name); bytes > 0) *size = bytes;
+  }
   for (int position = 0;; ++position) {
     const std::string cache = fmt::format("{}cache/index{}/", cpu, position);
     const std::string level = first_word(cache + "level");

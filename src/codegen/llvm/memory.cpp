@@ -99,7 +99,9 @@ Value* Memory::address_of(const ir::Buffer& buffer, const Expr& index) {
   }
   const auto [uniform, varying] = split_index(index);
   Value* address = builder_.CreateGEP(element, storage_of(buffer).address, evaluate_(uniform));
-  if (varying) return builder_.CreateGEP(element, address, evaluate_(varying));
+  // The freeze keeps LICM from swapping the two steps, which would make every lane a full pointer.
+  if (varying)
+    return builder_.CreateGEP(element, builder_.CreateFreeze(address), evaluate_(varying));
   return builder_.splat(address, index.type().lanes);
 }
 
