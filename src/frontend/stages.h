@@ -1,0 +1,11 @@
+#pragma once
+
+#include "frontend/scope.h"
+#include "frontend/statement.h"
+
+namespace einforge::frontend {
+
+/// Adds the stages that compute a statement, and defines its tensor.
+void add_statement(const Statement& statement, Scope& scope);
+
+}  // namespace einforge::frontend
