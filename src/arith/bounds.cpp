@@ -80,8 +80,12 @@ void Simplifier::bind(const Expr& var, const Expr& begin, const Expr& end) {
   Binding binding{.first = (*this)(begin), .last = (*this)(end - 1), .order = ++bound_so_far_};
   binding.interval.lo = bounds(binding.first).lo;
   binding.interval.hi = std::max(binding.interval.lo, bounds(binding.last).hi);
-  if (simplified_.contains(var) || intervals_.contains(var)) forget();
-  bindings_[var] = std::move(binding);
+  Binding& old = bindings_[var];
+  const bool is_same = old.first == binding.first && old.last == binding.last &&
+                       old.interval.lo == binding.interval.lo &&
+                       old.interval.hi == binding.interval.hi;
+  if (!is_same && (simplified_.contains(var) || intervals_.contains(var))) forget();
+  old = std::move(binding);
 }
 
 void Simplifier::bind_size(const Expr& var) {

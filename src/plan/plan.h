@@ -29,24 +29,29 @@ struct OnlineSoftmax {
   int64_t block = 0;
 };
 
-/// Regroups the narrow integer factors of a sum into the words of a dot instruction.
+/// Regroups the two narrow integer factors of a sum into the words of a dot instruction.
 struct UseDot {
   std::string stage;
   int instruction = 0;
-  int vector_axis = 0;
+  bool swap_factors = false;
+};
+
+/// Leaves a reduction's results to a map, so that each is vectorised along an axis of its own.
+struct DetachResults {
+  std::string stage;
+  int last_axis = 0;  ///< The axis that the bare reduction stores contiguously.
 };
 
 /// Gives one operand of a reduction a stage of its own, laid out in the order of its use.
 struct Pack {
   std::string stage;
-  int operand = 0;  ///< A position in operands_of(stage, invariant_axis).
-  int invariant_axis = 0;
+  int operand = 0;      ///< A position in operands_of(stage).
   int panel_axis = -1;  ///< Cut into panels that are stored one after another, if there is one.
   int64_t panel_width = 0;
 };
 
 /// A change to the Graph. The stages that it adds are named after the stage that it changes.
-using Rewrite = std::variant<SplitReduction, OnlineSoftmax, UseDot, Pack>;
+using Rewrite = std::variant<SplitReduction, OnlineSoftmax, UseDot, DetachResults, Pack>;
 
 /// A number of points along one axis: a position in Stage::all_axes().
 struct Tile {

@@ -1,0 +1,56 @@
+#include "driver/pipeline.h"
+
+#include "graph/optimize.h"
+#include "ir/print.h"
+#include "plan/emit.h"
+#include "plan/explain.h"
+#include "plan/planner.h"
+#include "plan/rewrite.h"
+#include "support/log.h"
+
+namespace einforge::driver {
+namespace {
+
+void emit(Planned& planned) {
+  if (dumps_enabled()) dump("plan", graph::to_string(planned.graph) + plan::to_json(planned.plan));
+  const PassTimer timer("emit");
+  planned.module = plan::emit(planned.graph, planned.plan);
+}
+
+std::optional<Planned> follow_hint(const graph::Graph& optimized, const std::string& hint) {
+  try {
+    Planned planned{optimized, plan::plan_from_json(hint)};
+    for (const plan::Rewrite& rewrite : planned.plan.rewrites) plan::apply(planned.graph, rewrite);
+    emit(planned);
+    return planned;
+  } catch (const plan::PlanError& error) {
+    warn(fmt::format("the given plan does not fit, so a new one is made: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Planned plan_graph(const graph::Graph& graph, const Machine& machine,
+                   const std::optional<std::string>& hint) {
+  graph::Graph optimized = graph;
+  {
+    const PassTimer timer("optimize graph");
+    graph::optimize(optimized);
+  }
+  std::optional<Planned> planned = hint ? follow_hint(optimized, *hint) : std::nullopt;
+  if (!planned) {
+    planned = {std::move(optimized)};
+    {
+      const PassTimer timer("plan");
+      planned->plan = plan::make_plan(planned->graph, machine);
+    }
+    emit(*planned);
+  }
+  if (dumps_enabled())
+    dump("emit", ir::to_string(ir::seq({planned->module.prepare, planned->module.run})));
+  planned->explanation = plan::explain(graph, planned->graph, planned->plan, machine);
+  return std::move(*planned);
+}
+
+}  // namespace einforge::driver

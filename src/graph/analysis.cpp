@@ -1,0 +1,176 @@
+#include "graph/analysis.h"
+
+#include <algorithm>
+
+#include "ir/traverse.h"
+
+namespace einforge::graph {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+int math_cost(ir::MathFn fn) {
+  using enum ir::MathFn;
+  switch (fn) {
+    case Sqrt:
+    case Rsqrt: return 10;
+    case Exp: return 12;
+    case Log:
+    case Tanh:
+    case Erf: return 20;
+    case Sin:
+    case Cos:
+    case Tan:
+    case Erfc: return 30;
+    case Pow: return 50;
+    default: return 1;
+  }
+}
+
+}  // namespace
+
+int node_cost(const Expr& e) {
+  if (e->args.empty()) return e->has_load ? 1 : 0;
+  if (e.type().is_index() && (e.op() == Op::Add || e.op() == Op::Sub || e.op() == Op::Mul))
+    return 0;
+  switch (e.op()) {
+    case Op::Div:
+    case Op::FloorDiv:
+    case Op::FloorMod: return e[1].op() == Op::Const ? 1 : 5;
+    case Op::Math: return math_cost(e->math_fn());
+    case Op::Call: return 300;
+    default: return 1;
+  }
+}
+
+int cost_of(const ir::Exprs& exprs) {
+  int cost = 0;
+  ir::visit(exprs, [&](const Expr& e) {
+    cost += node_cost(e);
+    return true;
+  });
+  return cost;
+}
+
+std::unordered_map<ir::Buffer, std::vector<Read>> reads_of(const Graph& graph) {
+  std::unordered_map<ir::Buffer, std::vector<Read>> reads;
+  for (size_t i = 0; i < graph.stages.size(); ++i) {
+    for (const Expr& load : graph.stages[i].loads()) reads[load->buffer].push_back({i, load});
+  }
+  return reads;
+}
+
+BufferSet output_buffers(const Graph& graph) {
+  BufferSet buffers;
+  for (const Port& port : graph.outputs) buffers.insert(port.buffer);
+  return buffers;
+}
+
+BufferSet overwritten_buffers(const Graph& graph) {
+  BufferSet buffers;
+  for (const Stage& stage : graph.stages) {
+    if (stage.target) buffers.insert(stage.target);
+  }
+  return buffers;
+}
+
+bool reads_any(const Stage& stage, const BufferSet& buffers) {
+  return !buffers.empty() && std::ranges::any_of(stage.loads(), [&](const Expr& load) {
+    return buffers.contains(load->buffer);
+  });
+}
+
+bool needs_no_call(const Graph& graph, const ir::Exprs& exprs, const BufferSet& prepared) {
+  bool known = true;
+  ir::visit(exprs, [&](const Expr& e) {
+    if (e->buffer && !prepared.contains(e->buffer)) known = false;
+    if (e.op() == Op::Var && std::ranges::count(graph.sizes, e, &Size::var) > 0) known = false;
+    return known;
+  });
+  return known;
+}
+
+BufferSet prepared_buffers(const Graph& graph) {
+  // Widening and padding may grow a constant, but an outer product of two is not worth keeping.
+  constexpr double kMaxGrowth = 16;
+  constexpr double kAlwaysKept = 1 << 20;
+  const BufferSet outputs = output_buffers(graph);
+  BufferSet prepared;
+  for (const Port& port : graph.constants) prepared.insert(port.buffer);
+  if (prepared.empty()) return prepared;
+  for (const Stage& stage : graph.stages) {
+    if (stage.kind == StageKind::Update || !needs_no_call(graph, stage.exprs(), prepared) ||
+        !needs_no_call(graph, stage.outputs.front()->shape, prepared) ||
+        std::ranges::any_of(stage.outputs, [&](const auto& b) { return outputs.contains(b); })) {
+      continue;
+    }
+    double read = 0;
+    for (const Expr& load : stage.loads()) read += sample_bytes(graph, load->buffer);
+    if (read > 0 &&
+        sample_bytes(graph, stage.outputs.front()) <= (read * kMaxGrowth) + kAlwaysKept) {
+      prepared.insert(stage.outputs.begin(), stage.outputs.end());
+    }
+  }
+  return prepared;
+}
+
+bool is_rectangular(const Stage& stage, const Axis& axis) {
+  const ir::Exprs vars = vars_of(stage.all_axes());
+  return std::ranges::none_of(ir::Exprs{axis.begin, axis.end}, [&](const Expr& bound) {
+    return bound->has_load || ir::contains_any(bound, vars);
+  });
+}
+
+arith::Box with_inner_ranges(const Stage& stage, arith::Box box) {
+  const auto tighter = [](Op op, const Expr& own, const Expr& given) {
+    if (!own || own->has_load) return given;
+    return given ? ir::binary(op, own, given) : own;
+  };
+  for (const Axis& axis : stage.inner) {
+    const Expr first = arith::range_of(axis.begin, box).first;
+    const Expr last = arith::range_of(axis.end - 1, box).last;
+    arith::Range& range = box[axis.var];
+    range = {tighter(Op::Max, first, range.first), tighter(Op::Min, last, range.last)};
+  }
+  return box;
+}
+
+arith::Box whole_box(const Stage& stage) {
+  arith::Box box;
+  for (const Axis& axis : stage.axes)
+    box.emplace(axis.var, arith::Range::from(axis.begin, axis.end));
+  return with_inner_ranges(stage, std::move(box));
+}
+
+std::vector<int64_t> sample_extents(const Graph& graph, const Stage& stage) {
+  constexpr int64_t kTypicalRow = 32;
+  const arith::Box box = whole_box(stage);
+  std::vector<int64_t> extents;
+  for (const Axis& axis : stage.all_axes()) {
+    const arith::Range& range = box.at(axis.var);
+    extents.push_back(range.is_bounded() ? std::max<int64_t>(graph.sample(range.extent()), 0)
+                                         : kTypicalRow);
+  }
+  return extents;
+}
+
+double sample_points(const Graph& graph, const Stage& stage) {
+  double points = 1;
+  for (const int64_t extent : sample_extents(graph, stage)) points *= static_cast<double>(extent);
+  return points;
+}
+
+double sample_elements(const Graph& graph, const ir::Buffer& buffer) {
+  double count = 1;
+  for (const Expr& extent : buffer->shape) {
+    count *= static_cast<double>(std::max<int64_t>(graph.sample(extent), 0));
+  }
+  return count;
+}
+
+double sample_bytes(const Graph& graph, const ir::Buffer& buffer) {
+  return sample_elements(graph, buffer) * buffer->type.bytes();
+}
+
+}  // namespace einforge::graph

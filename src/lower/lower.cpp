@@ -1,0 +1,174 @@
+#include "lower/lower.h"
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+
+#include "ir/print.h"
+#include "lower/legalize.h"
+#include "lower/outline.h"
+#include "lower/passes.h"
+#include "support/error.h"
+#include "support/log.h"
+
+namespace einforge::lower {
+namespace {
+
+using ir::Buffer;
+using ir::Expr;
+using ir::Stmt;
+
+/// The loop nests of both phases go through each pass together, so that it is reported once.
+template <class Pass>
+void run_pass(std::string_view name, ir::Stmts& nests, const Pass& pass) {
+  {
+    const PassTimer timer(name);
+    for (Stmt& nest : nests) nest = pass(nest);
+  }
+  if (dumps_enabled()) dump(name, ir::to_string(ir::seq(nests)));
+}
+
+ir::Stmts nests_of(const Stmt& phase) {
+  if (const auto* list = ir::as<ir::Seq>(phase)) return list->stmts;
+  return phase ? ir::Stmts{phase} : ir::Stmts{};
+}
+
+Expr bytes_of(const Buffer& buffer) { return ir::element_count(buffer) * buffer->type.bytes(); }
+
+std::string label_of(const Stmt& nest) {
+  std::string label;
+  ir::visit(nest, [&](const Stmt& stmt) {
+    const auto* write = ir::as<ir::Store>(stmt);
+    if (write && write->buffer->scope == ir::Scope::Global) label = write->buffer->name;
+  });
+  return label;
+}
+
+/// Turns lowered nests into functions and launches, and gives each buffer a home.
+class Linker {
+ public:
+  Linker(const ir::Module& module, std::unordered_map<Buffer, Buffer> origins, ir::Program& program)
+      : origins_(std::move(origins)), program_(program) {
+    for (int i = 0; i < std::ssize(module.arguments); ++i) {
+      homes_[module.arguments[i]] = {ir::Space::Argument, i};
+    }
+    for (int i = 0; i < std::ssize(module.constants); ++i) {
+      homes_[module.constants[i]] = {ir::Space::Constant, i};
+      const auto bytes = ir::as_int(bytes_of(module.constants[i]));
+      if (!bytes) internal_error("a constant has a fixed size");
+      program.constant_bytes.push_back(*bytes);
+    }
+  }
+
+  ir::Phase link(std::span<const Stmt> nests) {
+    std::vector<Outlined> calls;
+    ir::Phase phase;
+    for (const Stmt& nest : nests) {
+      if (!nest) continue;
+      calls.push_back(outline(nest));
+      phase.launches.push_back({.label = label_of(nest)});
+      for (const Buffer& flat : calls.back().function.buffers)
+        last_use_[origins_.at(flat)] = calls.size();
+    }
+    for (size_t i = 0; i < calls.size(); ++i) {
+      ir::Launch& launch = phase.launches[i];
+      launch.tasks = calls[i].tasks;
+      launch.parallel = calls[i].parallel;
+      launch.scalars = calls[i].function.scalars;
+      for (const Buffer& flat : calls[i].function.buffers) {
+        launch.buffers.push_back(home_of(origins_.at(flat), i + 1, phase, launch));
+      }
+      launch.function = add_function(std::move(calls[i].function));
+    }
+    busy_until_.clear();
+    return phase;
+  }
+
+ private:
+  /// Scratch takes over the place of a tensor that no launch from `now` on uses.
+  ir::Slot home_of(const Buffer& buffer, size_t now, ir::Phase& phase, ir::Launch& launch) {
+    if (const auto home = homes_.find(buffer); home != homes_.end()) return home->second;
+    const Expr bytes = bytes_of(buffer);
+    if (buffer->scope == ir::Scope::Tile) {
+      launch.private_bytes.push_back(bytes);
+      return {ir::Space::Private, static_cast<int>(launch.private_bytes.size()) - 1};
+    }
+    size_t slot = busy_until_.size();
+    for (size_t i = 0; i < busy_until_.size(); ++i) {
+      const bool is_better = slot == busy_until_.size() || phase.shared_bytes[i] == bytes;
+      if (busy_until_[i] < now && is_better) slot = i;
+    }
+    if (slot == busy_until_.size()) {
+      busy_until_.push_back(0);
+      phase.shared_bytes.push_back(bytes);
+    }
+    busy_until_[slot] = last_use_.at(buffer);
+    phase.shared_bytes[slot] = ir::max(phase.shared_bytes[slot], bytes);
+    return homes_[buffer] = {ir::Space::Shared, static_cast<int>(slot)};
+  }
+
+  /// Identical layers share one function.
+  int add_function(ir::Function function) {
+    const auto [entry, added] =
+        numbers_.emplace(ir::canonical_text(function), static_cast<int>(program_.functions.size()));
+    if (added) {
+      function.name = fmt::format("kernel{}", entry->second);
+      program_.functions.push_back(std::move(function));
+    }
+    return entry->second;
+  }
+
+  std::unordered_map<Buffer, Buffer> origins_;
+  ir::Program& program_;
+  std::unordered_map<Buffer, ir::Slot> homes_;
+  std::unordered_map<Buffer, size_t> last_use_;  ///< Launches are counted from 1.
+  std::vector<size_t> busy_until_;
+  std::unordered_map<std::string, int> numbers_;
+};
+
+std::unordered_map<Buffer, ir::Exprs> make_strides(const ir::Module& module, ir::Program& program) {
+  std::unordered_map<Buffer, ir::Exprs> strides;
+  for (const Buffer& argument : module.arguments) {
+    ir::Exprs& vars = program.strides.emplace_back();
+    if (!argument || argument->shape.size() < 2) continue;
+    for (size_t d = 0; d + 1 < argument->shape.size(); ++d) {
+      vars.push_back(ir::var(fmt::format("{}.stride{}", argument->name, d)));
+    }
+    strides[argument] = vars;
+    strides[argument].push_back(ir::index(1));
+  }
+  return strides;
+}
+
+}  // namespace
+
+ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayout layout) {
+  ir::Program program;
+  std::unordered_map<Buffer, ir::Exprs> strides;
+  if (layout == ArgumentLayout::Strided) strides = make_strides(module, program);
+  std::unordered_map<Buffer, Buffer> origins;
+  ir::Stmts nests = nests_of(module.prepare);
+  const size_t prepare_count = nests.size();
+  for (const Stmt& nest : nests_of(module.run)) nests.push_back(nest);
+  const ir::Exprs sizes = free_variables(ir::seq(nests));
+
+  run_pass("simplify", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
+  run_pass("flatten", nests, [&](const Stmt& s) { return flatten_buffers(s, strides, origins); });
+  run_pass("unroll", nests, unroll_loops);
+  run_pass("simplify unrolled", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
+  // From here on expressions have no control flow...
+  run_pass("predicate", nests, predicate_accesses);
+  run_pass("vectorize", nests, [&](const Stmt& s) { return vectorize_loops(s, machine); });
+  run_pass("expand dots", nests, [&](const Stmt& s) { return expand_dots(s, machine); });
+  run_pass("promote registers", nests, promote_registers);
+  // ...but for the rare paths of math functions.
+  run_pass("legalize", nests, [&](const Stmt& s) { return legalize(s, machine); });
+
+  const PassTimer timer("outline");
+  Linker linker(module, std::move(origins), program);
+  program.prepare = linker.link(std::span(nests).first(prepare_count));
+  program.run = linker.link(std::span(nests).subspan(prepare_count));
+  return program;
+}
+
+}  // namespace einforge::lower

@@ -1,0 +1,74 @@
+#include "ir/traverse.h"
+#include "lower/passes.h"
+
+namespace einforge::lower {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using ir::Stmt;
+
+class Predicator {
+ public:
+  /// `lane` is the variable of the Vectorized loop around `stmt`, if there is one.
+  Stmt rewrite(const Stmt& stmt, const Expr& lane, const Expr& mask) {
+    if (const auto* write = ir::as<ir::Store>(stmt)) {
+      return ir::store(write->buffer, {rewrite(write->indices[0], mask)},
+                       rewrite(write->value, mask), mask);
+    }
+    const auto* choice = ir::as<ir::If>(stmt);
+    if (choice && lane && (!ir::is_const(mask, 1) || ir::contains(choice->condition, lane))) {
+      const Expr condition = rewrite(choice->condition, mask);
+      return ir::seq(
+          {rewrite(choice->then, lane, ir::logical_and(mask, condition)),
+           rewrite(choice->otherwise, lane, ir::logical_and(mask, ir::logical_not(condition)))});
+    }
+    const auto* loop = ir::as<ir::For>(stmt);
+    const Expr& inner_lane = loop && loop->kind == ir::LoopKind::Vectorized ? loop->var : lane;
+    return ir::map_parts(
+        stmt, [&](const Expr& e) { return rewrite(e, mask); },
+        [&](const Stmt& child) { return rewrite(child, inner_lane, mask); });
+  }
+
+ private:
+  Expr rewrite(const Expr& e, const Expr& mask) {
+    if (e->args.empty()) return e;
+    // What touches no memory is the same under every mask.
+    const Expr& key = e->has_load || e->has_check ? mask : always_;
+    if (const auto known = done_[key].find(e); known != done_[key].end()) return known->second;
+    Expr result = rewrite_node(e, key);
+    done_[key].emplace(e, result);
+    return result;
+  }
+
+  Expr rewrite_node(const Expr& e, const Expr& mask) {
+    if (e.op() == Op::Guard) {
+      const Expr condition = rewrite(e[0], mask);
+      const Expr a = rewrite(e[1], ir::logical_and(mask, condition));
+      const Expr b = rewrite(e[2], ir::logical_and(mask, ir::logical_not(condition)));
+      const bool b_is_zero = b.op() == Op::Const && b == ir::constant(b.type(), 0);
+      // A masked load gives the zeros by itself.
+      return a.op() == Op::MaskedLoad && e[1].op() == Op::Load && b_is_zero
+                 ? a
+                 : ir::select(condition, a, b);
+    }
+    ir::Exprs args;
+    for (const Expr& arg : e->args) args.push_back(rewrite(arg, mask));
+    if (e.op() == Op::Load && e->buffer->scope != ir::Scope::Register) {
+      return ir::masked_load(e->buffer, args[0], mask);
+    }
+    if (e.op() == Op::Check) args[2] = ir::logical_and(args[2], mask);
+    return ir::with_args(e, std::move(args));
+  }
+
+  Expr always_ = ir::boolean(true);
+  std::unordered_map<Expr, ir::ExprMap> done_;  ///< By mask.
+};
+
+}  // namespace
+
+Stmt predicate_accesses(const Stmt& body) {
+  return Predicator().rewrite(body, {}, ir::boolean(true));
+}
+
+}  // namespace einforge::lower

@@ -1,0 +1,218 @@
+#include <algorithm>
+#include <bit>
+
+#include "arith/affine.h"
+#include "ir/instructions.h"
+#include "ir/traverse.h"
+#include "lower/passes.h"
+#include "support/error.h"
+
+namespace einforge::lower {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using ir::Stmt;
+
+/// An index as a scalar base plus a constant for each lane.
+struct LanePattern {
+  Expr base;
+  std::vector<int64_t> offsets;
+};
+
+class Vectorizer {
+ public:
+  Vectorizer(Expr lane, int lanes, const Machine& machine)
+      : lane_(std::move(lane)), lanes_(lanes), machine_(machine) {}
+
+  Stmt rewrite(const Stmt& stmt) {
+    if (const auto* write = ir::as<ir::Store>(stmt)) {
+      const auto widen = [&](const Expr& e) { return e ? ir::broadcast(rewrite(e), lanes_) : e; };
+      return ir::store(write->buffer, {widen(write->indices[0])}, widen(write->value),
+                       widen(write->mask));
+    }
+    const auto scalar = [&](const Expr& e) {
+      ensure(!ir::contains(e, lane_),
+             "control flow in a vectorised loop is the same for all lanes");
+      return e;
+    };
+    return ir::map_parts(stmt, scalar, [&](const Stmt& child) { return rewrite(child); });
+  }
+
+ private:
+  Expr rewrite(const Expr& e) {
+    if (e->serial < lane_->serial) return e;
+    if (const auto known = done_.find(e); known != done_.end()) return known->second;
+    Expr result = rewrite_node(e);
+    done_.emplace(e, result);
+    return result;
+  }
+
+  Expr rewrite_node(const Expr& e) {
+    if (e.type() == ir::kIndex) {
+      if (Expr linear = as_ramp(e, ir::kIndex)) return linear;
+    }
+    Expr special;
+    if (e->buffer && e->buffer->scope != ir::Scope::Register) {
+      special = load_by_shuffles(e);
+    } else if (e.op() == Op::Cast && e[0].type().is_index() && e.type().is_integer()) {
+      special = as_ramp(e[0], e.type());
+    } else if (e.type().is_bool() && e->args.size() == 2 && e[0].type().is_index()) {
+      special = narrow_comparison(e);
+    }
+    if (special) return special;
+    ir::Exprs args;
+    for (const Expr& arg : e->args) args.push_back(rewrite(arg));
+    return ir::with_args(e, std::move(args));
+  }
+
+  Expr as_ramp(const Expr& e, ir::Type type) const {
+    const int64_t stride = arith::stride_along(e, lane_).value_or(0);
+    if (stride == 0) return {};
+    return ir::ramp(ir::cast(type, arith::Affine::of(e).without(lane_).expr()),
+                    ir::constant(type, stride), lanes_);
+  }
+
+  /// Compares small lane numbers with one scalar, rather than vectors of 64-bit indices.
+  Expr narrow_comparison(const Expr& e) const {
+    const Expr gap = e[1] - e[0];
+    const int64_t stride = arith::stride_along(gap, lane_).value_or(0);
+    if (stride == 0 || std::abs(stride) > (1 << 20)) return {};
+    const int64_t reach = std::abs(stride) * lanes_;
+    // Masks that are as wide as the data need no conversion.
+    ir::Type type{ir::TypeCode::Int,
+                  static_cast<uint16_t>(std::clamp(machine_.vector_bytes * 8 / lanes_, 8, 64))};
+    if (reach > ir::highest(type)->integer) type = ir::kInt32;
+    const Expr base = arith::Affine::of(gap).without(lane_).expr();
+    const Expr clamped = ir::max(ir::min(base, ir::index(reach)), ir::index(-reach));
+    return ir::binary(e.op(), ir::ramp(ir::constant(type, 0), ir::constant(type, -stride), lanes_),
+                      ir::cast(type, clamped));
+  }
+
+  std::optional<LanePattern> pattern_of(const Expr& index) const {
+    arith::Affine base = arith::Affine::of(index);
+    arith::Affine moving;
+    for (const auto& term : base.terms) {
+      if (ir::contains(term.atom, lane_)) moving.terms.push_back(term);
+    }
+    if (moving.terms.empty()) return std::nullopt;
+    const bool is_linear = moving.terms.size() == 1 && moving.terms[0].atom == lane_;
+    if (is_linear && std::abs(moving.terms[0].scale) > (1 << 20)) return std::nullopt;
+    LanePattern pattern{base.plus(moving, -1).expr()};
+    for (int lane = 0; lane < lanes_; ++lane) {
+      const auto offset =
+          is_linear ? moving.terms[0].scale * lane
+                    : ir::as_int(ir::substitute(moving.expr(), {{lane_, ir::index(lane)}}));
+      if (!offset || std::abs(*offset) > (1 << 30)) return std::nullopt;
+      pattern.offsets.push_back(*offset);
+    }
+    return pattern;
+  }
+
+  /// Lanes that lie close together are picked out of plain loads, which stay between the first
+  /// and the last of them. Gathers cost several times as much.
+  Expr load_by_shuffles(const Expr& e) {
+    constexpr int64_t kMaxLoads = 8;
+    if (arith::stride_along(e[0], lane_) == 1) return {};
+    const auto pattern = pattern_of(e[0]);
+    if (!pattern) return {};
+    const auto [low, high] = std::ranges::minmax(pattern->offsets);
+    const Expr mask = e.op() == Op::MaskedLoad ? rewrite(e[1]) : ir::boolean(true);
+    std::vector<int64_t> sorted = pattern->offsets;
+    std::ranges::sort(sorted);
+    const bool repeats = std::ranges::adjacent_find(sorted) != sorted.end();
+    if (high - low >= kMaxLoads * lanes_ || (repeats && mask.type().is_vector())) return {};
+
+    const int width =
+        static_cast<int>(std::min<int64_t>(lanes_, std::bit_floor<uint64_t>(high - low + 1)));
+    if (width == 1)
+      return ir::broadcast(ir::masked_load(e->buffer, pattern->base + low, mask), lanes_);
+    Expr result;
+    std::vector<int> have(lanes_, -1);
+    for (auto next = sorted.begin(); next != sorted.end();) {
+      const int64_t start = std::min(*next, high + 1 - width);
+      next = std::lower_bound(next, sorted.end(), start + width);
+      std::vector<int> picks(lanes_, -1);
+      std::vector<int> wanted_by(width, lanes_);
+      for (int lane = 0; lane < lanes_; ++lane) {
+        const int64_t place = pattern->offsets[lane] - start;
+        if (have[lane] >= 0 || place < 0 || place >= width) continue;
+        picks[lane] = static_cast<int>(place);
+        wanted_by[place] = lane;
+      }
+      const Expr piece_mask = mask.type().is_vector()
+                                  ? ir::shuffle({mask, ir::constant(mask.type(), 0)}, wanted_by)
+                                  : mask;
+      const Expr piece = ir::masked_load(
+          e->buffer, ir::ramp(arith::Affine::of(pattern->base + start).expr(), ir::index(1), width),
+          piece_mask);
+      merge_piece(result, have, piece, picks);
+    }
+    return ir::shuffle({result}, have);
+  }
+
+  /// Adds the lanes `picks` of `piece` to `result`, where `have` says which lane is whose so far.
+  void merge_piece(Expr& result, std::vector<int>& have, Expr piece, std::vector<int> picks) const {
+    const auto in_place = [&](std::vector<int>& lanes) {
+      for (int lane = 0; lane < lanes_; ++lane) lanes[lane] = lanes[lane] < 0 ? -1 : lane;
+    };
+    if (piece.type().lanes != lanes_) {
+      piece = ir::shuffle({piece}, picks);
+      in_place(picks);
+    }
+    if (!result) {
+      result = piece;
+      have = picks;
+      return;
+    }
+    for (int lane = 0; lane < lanes_; ++lane) {
+      if (picks[lane] >= 0) have[lane] = lanes_ + picks[lane];
+    }
+    result = ir::shuffle({result, piece}, have);
+    in_place(have);
+  }
+
+  Expr lane_;
+  int lanes_;
+  const Machine& machine_;
+  ir::ExprMap done_;
+};
+
+/// Value number `position` of a word, widened to `type`.
+Expr field_of(const Expr& word, ir::Type field, int position, ir::Type type) {
+  const Expr shift = ir::constant(word.type(), int64_t{position} * field.bits);
+  return ir::cast(type, ir::cast(field, ir::binary(Op::Shr, word, shift)));
+}
+
+}  // namespace
+
+Stmt vectorize_loops(const Stmt& body, const Machine& machine) {
+  return ir::map_stmts(body, [&](const Stmt& stmt) {
+    const auto* loop = ir::as<ir::For>(stmt);
+    if (loop == nullptr || loop->kind != ir::LoopKind::Vectorized) return stmt;
+    ensure(ir::is_const(loop->begin, 0) && loop->end.op() == Op::Const,
+           "a vectorised loop runs from 0 to a constant");
+    return Vectorizer(loop->var, static_cast<int>(loop->end->integer), machine).rewrite(loop->body);
+  });
+}
+
+Stmt expand_dots(const Stmt& body, const Machine& machine) {
+  if (ir::collect(ir::exprs_of(body), Op::Dot).empty()) return body;
+  ir::Rewriter expand([&](const Expr& e) {
+    if (e.op() != Op::Dot) return e;
+    const ir::DotInstruction& instruction = ir::dot_instructions()[e->integer];
+    if (machine.has(instruction.feature) &&
+        e.type().lanes * e.type().bytes() == instruction.vector_bytes) {
+      return e;
+    }
+    Expr sum = e[0];
+    for (int j = 0; j < instruction.group; ++j) {
+      sum = sum +
+            field_of(e[1], instruction.a, j, e.type()) * field_of(e[2], instruction.b, j, e.type());
+    }
+    return sum;
+  });
+  return ir::map_exprs(body, std::ref(expand));
+}
+
+}  // namespace einforge::lower

@@ -1,0 +1,101 @@
+#include "plan/access.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "arith/range.h"
+#include "ir/traverse.h"
+#include "plan/rewrite.h"
+
+namespace einforge::plan {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+/// Seen from inside one vector: a long block's number stands still, and its offset runs.
+std::optional<int64_t> local_stride(const Expr& subscript, const Expr& var) {
+  constexpr int64_t kVectorBlock = 4;
+  const bool is_blocked = (subscript.op() == Op::FloorDiv || subscript.op() == Op::FloorMod) &&
+                          subscript[0] == var &&
+                          ir::as_int(subscript[1]).value_or(1) % kVectorBlock == 0;
+  if (is_blocked) return subscript.op() == Op::FloorMod ? 1 : 0;
+  return arith::stride_along(subscript, var);
+}
+
+}  // namespace
+
+std::optional<int64_t> stride_of(const graph::Graph& graph, const Expr& load, const Expr& var) {
+  double total = 0;
+  double dense_stride = 1;
+  for (size_t d = load->args.size(); d-- > 0;) {
+    const auto step = local_stride(load[d], var);
+    if (!step) return std::nullopt;
+    total += static_cast<double>(*step) * dense_stride;
+    // A named size is not known to be short, whatever its sample.
+    const Expr& extent = load->buffer->shape[d];
+    const int64_t least = ir::as_int(extent) ? 1 : kMaxShuffledStride + 1;
+    dense_stride *= static_cast<double>(std::max(graph.sample(extent), least));
+  }
+  return static_cast<int64_t>(std::clamp(total, -1e18, 1e18));
+}
+
+int64_t widest_stride(const graph::Graph& graph, const ir::Exprs& values, const Expr& var) {
+  int64_t widest = 0;
+  for (const Expr& load : ir::collect(values, Op::Load)) {
+    const auto stride = stride_of(graph, load, var);
+    widest = std::max(widest, stride ? std::abs(*stride) : std::numeric_limits<int64_t>::max());
+  }
+  return widest;
+}
+
+ir::Exprs transposed_parts(const graph::Graph& graph, const ir::Exprs& values, const Expr& lane,
+                           const Expr& row) {
+  ir::Exprs parts;
+  visit_unguarded_values(values, [&](const Expr& e) {
+    if (widest_stride(graph, {e}, lane) <= kMaxShuffledStride) return false;
+    const int64_t along_row = widest_stride(graph, {e}, row);
+    if (along_row == 0 || along_row > kMaxShuffledStride) return true;
+    parts.push_back(e);
+    return false;
+  });
+  return parts;
+}
+
+int64_t panel_width(const graph::Stage& stage, const Expr& var) {
+  int64_t width = 1;
+  for (const Expr& load : ir::collect(stage.terms, Op::Load)) {
+    if (load->args.empty()) continue;
+    const Expr& last = load->args.back();
+    if (last.op() == Op::FloorMod && last[0] == var) {
+      width = std::max(width, ir::as_int(last[1]).value_or(1));
+    }
+  }
+  return width;
+}
+
+bool can_tile_in_registers(const graph::Stage& stage, const Expr& var) {
+  const arith::Box moving{{var, {ir::index(0), ir::index(1)}}};
+  return std::ranges::all_of(stage.inner, [&](const graph::Axis& axis) {
+    return arith::range_of(axis.begin, moving).is_bounded() &&
+           arith::range_of(axis.end, moving).is_bounded();
+  });
+}
+
+bool can_vectorize_inner(const graph::Stage& stage, const graph::Axis& axis) {
+  return std::ranges::none_of(stage.inner, [&](const graph::Axis& other) {
+    return ir::contains(other.begin, axis.var) || ir::contains(other.end, axis.var);
+  });
+}
+
+bool has_opaque_values(const graph::Stage& stage) {
+  bool found = false;
+  ir::visit(stage.exprs(), [&](const Expr& e) {
+    found |= e.type().code == ir::TypeCode::Opaque;
+    return !found;
+  });
+  return found;
+}
+
+}  // namespace einforge::plan

@@ -1,0 +1,38 @@
+#pragma once
+
+// How loads move through memory as an axis advances, at the sample sizes.
+
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace einforge::plan {
+
+/// Vector loads with a stride up to this are made of plain loads and shuffles, not of gathers.
+inline constexpr int64_t kMaxShuffledStride = 8;
+
+/// In elements; nothing where the step is irregular.
+std::optional<int64_t> stride_of(const graph::Graph& graph, const ir::Expr& load,
+                                 const ir::Expr& var);
+
+/// The largest step of any load in `values`. An irregular one counts as the largest there is.
+int64_t widest_stride(const graph::Graph& graph, const ir::Exprs& values, const ir::Expr& var);
+
+/// The largest parts of `values` that stream along `row` but would need gathers along `lane`.
+/// A register tile computes them along `row`, and transposes them.
+ir::Exprs transposed_parts(const graph::Graph& graph, const ir::Exprs& values, const ir::Expr& lane,
+                           const ir::Expr& row);
+
+/// The width of the panels that `stage` reads along `var`, or 1.
+int64_t panel_width(const graph::Stage& stage, const ir::Expr& var);
+
+/// Whether the points of a register tile may differ in `var`: the inner bounds must not use it,
+/// or be monotonic in it.
+bool can_tile_in_registers(const graph::Stage& stage, const ir::Expr& var);
+
+/// Whether the inner `axis` can move innermost, as a vector axis must: no range depends on it.
+bool can_vectorize_inner(const graph::Stage& stage, const graph::Axis& axis);
+
+bool has_opaque_values(const graph::Stage& stage);
+
+}  // namespace einforge::plan

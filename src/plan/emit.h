@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "ir/program.h"
+#include "plan/plan.h"
+
+namespace einforge::plan {
+
+/// The loop IR of `plan`, whose rewrites `graph` has been through.
+/// Any plan either gives code that computes the Graph, or a PlanError.
+ir::Module emit(const graph::Graph& graph, const Plan& plan);
+
+}  // namespace einforge::plan

@@ -1,0 +1,396 @@
+#include "plan/group_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "ir/traverse.h"
+#include "plan/access.h"
+#include "support/integer.h"
+
+namespace einforge::plan {
+namespace {
+
+using graph::Stage;
+using ir::Expr;
+using ir::Op;
+using Subscript = GroupModel::Subscript;
+
+// Bytes a cycle that one core draws from each level, and fixed costs in cycles.
+constexpr double kL2Bandwidth = 40;
+constexpr double kL3Bandwidth = 16;
+constexpr double kMemoryBandwidth = 6;
+constexpr double kStreamStart = 30;
+constexpr double kMemberOverhead = 25;
+constexpr double kThreadOverhead = 3000;
+// Cores run unevenly, so the last task ends late by some part of a task.
+constexpr double kImbalance = 0.03;
+
+Subscript describe_subscript(const Expr& e, const ir::Exprs& vars) {
+  const arith::Affine form = arith::Affine::of(e);
+  Subscript subscript{.low = static_cast<double>(form.offset),
+                      .high = static_cast<double>(form.offset)};
+  for (const auto& [atom, scale] : form.terms) {
+    const double step = std::abs(static_cast<double>(scale));
+    const bool divides =
+        (atom.op() == Op::FloorDiv || atom.op() == Op::Div) && ir::as_int(atom[1]).value_or(0) > 0;
+    if (const auto axis = std::ranges::find(vars, atom); axis != vars.end()) {
+      subscript.scales.emplace_back(axis - vars.begin(), step);
+    } else if (divides) {
+      const Subscript dividend = describe_subscript(atom[0], vars);
+      subscript.is_irregular |= dividend.is_irregular;
+      for (const auto& [inner, rate] : dividend.scales) {
+        subscript.scales.emplace_back(inner, step * rate / static_cast<double>(atom[1]->integer));
+      }
+    } else {
+      subscript.is_irregular |= atom->has_load || ir::contains_any(atom, vars);
+    }
+  }
+  return subscript;
+}
+
+double span(const Subscript& subscript, const std::vector<double>& sizes, double whole) {
+  if (subscript.is_irregular) return whole;
+  double count = 1 + subscript.high - subscript.low;
+  for (const auto& [axis, scale] : subscript.scales) count += scale * (sizes[axis] - 1);
+  return std::min(std::floor(count), whole);
+}
+
+/// The work for `count` points, in points: a tail uses whole vectors, and part of a register tile
+/// runs at a lower rate than a full one.
+double padded(double count, int64_t step, int lanes, bool has_reuse) {
+  const double rest = std::fmod(count, static_cast<double>(step));
+  if (rest == 0) return count;
+  return count - rest +
+         std::max(std::ceil(rest / lanes) * lanes, has_reuse ? 0.6 * static_cast<double>(step) : 0);
+}
+
+double padded_points(const GroupModel::Member& member, const std::vector<double>& sizes) {
+  const RegisterTile& tile = member.tiled->choice.registers;
+  double points = 1;
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    points *= member.steps[axis] == 1
+                  ? sizes[axis]
+                  : padded(sizes[axis], member.steps[axis],
+                           axis == tile.vector_axis ? tile.lanes : 1, !tile.rows.empty());
+  }
+  return points;
+}
+
+bool sweeps(const Stage& stage) { return stage.reducer.kind == graph::ReducerKind::OnlineSoftmax; }
+
+/// The position in Stage::all_axes() of each dimension of the outputs.
+size_t axis_of_dimension(const Stage& stage, size_t d) {
+  if (stage.kind != graph::StageKind::Scan || d < static_cast<size_t>(stage.scan_dim)) return d;
+  return d == static_cast<size_t>(stage.scan_dim) ? stage.axes.size() : d - 1;
+}
+
+GroupModel::Access describe_access(const graph::Graph& graph, const Expr& load,
+                                   const ir::Exprs& vars) {
+  GroupModel::Access access{.buffer = load->buffer,
+                            .bytes = graph::sample_bytes(graph, load->buffer)};
+  for (size_t d = 0; d < load->args.size(); ++d) {
+    const Expr& extent = load->buffer->shape[d];
+    access.subscripts.push_back(describe_subscript(load[d], vars));
+    access.shape.push_back(static_cast<double>(planning_extent(graph, extent)));
+  }
+  return access;
+}
+
+}  // namespace
+
+GroupModel::GroupModel(const Target& target, const TiledStage& root) : target_(&target) {
+  add(root, true);
+  Member& member = members_[0];
+  tile_.assign(member.extents.begin(), member.extents.begin() + std::ssize(root.stage->axes));
+  std::iota(member.follows.begin(), member.follows.begin() + std::ssize(tile_), 0);
+}
+
+GroupModel::Member GroupModel::describe(const TiledStage& tiled) const {
+  const Stage& stage = *tiled.stage;
+  const ir::Exprs vars = graph::vars_of(stage.all_axes());
+  Member member{.tiled = &tiled,
+                .extents = planning_extents(target_->graph, stage),
+                .steps = std::vector<int64_t>(vars.size(), 1),
+                .follows = std::vector<int>(vars.size(), -1),
+                .moves_in_sweep = std::vector<bool>(vars.size())};
+  const RegisterTile& tile = tiled.choice.registers;
+  if (tile.vector_axis >= 0) member.steps[tile.vector_axis] = int64_t{tile.lanes} * tile.vectors;
+  for (const Tile& row : tile.rows) member.steps[row.axis] = row.size;
+  member.cycles_per_point =
+      tiled.choice.cycles / padded_points(member, {member.extents.begin(), member.extents.end()});
+
+  for (const Expr& load : stage.loads()) {
+    Access access = describe_access(target_->graph, load, vars);
+    const auto same = std::ranges::find(member.accesses, load->buffer, &Access::buffer);
+    if (same == member.accesses.end()) {
+      member.accesses.push_back(std::move(access));
+      continue;
+    }
+    for (size_t d = 0; d < access.subscripts.size(); ++d) {
+      Subscript& all = same->subscripts[d];
+      const Subscript& one = access.subscripts[d];
+      all = {all.scales, std::min(all.low, one.low), std::max(all.high, one.high),
+             all.is_irregular || one.is_irregular || all.scales != one.scales};
+    }
+  }
+  return member;
+}
+
+void GroupModel::add(const TiledStage& producer, bool is_needed_outside) {
+  const Stage& stage = *producer.stage;
+  Member member = describe(producer);
+  member.is_stored = is_needed_outside;
+  link_readers(member, static_cast<int>(members_.size()));
+  if (sweeps(stage)) {
+    member.sweep = -1;
+    member.moves_in_sweep.assign(member.extents.size(), false);
+    member.moves_in_sweep.back() = true;
+  }
+  members_.push_back(std::move(member));
+  writes_.push_back(describe_access(target_->graph,
+                                    ir::load(stage.outputs[0], stage.written_indices()),
+                                    graph::vars_of(stage.all_axes())));
+}
+
+/// Works out from its readers how the part of `member` in a tile moves.
+void GroupModel::link_readers(Member& member, int number) {
+  constexpr int kUnset = -2;
+  const Stage& stage = *member.tiled->stage;
+  std::vector<int> follows(member.follows.size(), kUnset);
+  int sweep = kUnset;
+  const auto agree = [](int& all, int one) { all = all == kUnset || all == one ? one : -1; };
+  for (int r = 0; r < std::ssize(members_); ++r) {
+    Member& reader = members_[r];
+    const Stage& reading = *reader.tiled->stage;
+    for (Access& access : reader.accesses) {
+      if (std::ranges::find(stage.outputs, access.buffer) == stage.outputs.end()) continue;
+      access.producer = number;
+      agree(sweep, sweeps(reading) ? r : reader.sweep);
+      for (size_t d = 0; d < access.subscripts.size(); ++d) {
+        const size_t axis = axis_of_dimension(stage, d);
+        for (const auto& scale : access.subscripts[d].scales) {
+          if (reader.moves_in_sweep[scale.first]) member.moves_in_sweep[axis] = true;
+        }
+      }
+    }
+    const std::vector<graph::Axis> axes = reading.all_axes();
+    for (const Expr& load : reading.loads()) {
+      if (std::ranges::find(stage.outputs, load->buffer) == stage.outputs.end()) continue;
+      for (size_t d = 0; d < load->args.size(); ++d) {
+        const auto axis = std::ranges::find(axes, load[d], &graph::Axis::var);
+        const bool is_same = axis != axes.end() && axis->end == load->buffer->shape[d];
+        agree(follows[axis_of_dimension(stage, d)],
+              is_same ? reader.follows[axis - axes.begin()] : -1);
+      }
+    }
+  }
+  for (size_t axis = 0; axis < stage.axes.size(); ++axis)
+    member.follows[axis] = std::max(follows[axis], -1);
+  const auto spatial_end = member.moves_in_sweep.begin() + std::ssize(stage.axes);
+  const bool moves = std::find(member.moves_in_sweep.begin(), spatial_end, true) != spatial_end;
+  member.sweep =
+      (moves || member.tiled->panel_reader) && !member.is_stored ? std::max(sweep, -1) : -1;
+}
+
+void GroupModel::fill_sizes(const std::vector<int64_t>& tile,
+                            std::vector<std::vector<double>>& sizes) const {
+  sizes.resize(members_.size());
+  for (size_t m = 0; m < members_.size(); ++m) {
+    const Member& member = members_[m];
+    sizes[m].assign(member.extents.begin(), member.extents.end());
+    for (size_t axis = 0; axis < member.tiled->stage->axes.size(); ++axis) {
+      const bool is_whole = (member.is_stored && member.follows[axis] < 0) ||
+                            (member.sweep < 0 && member.moves_in_sweep[axis]);
+      if (!is_whole) sizes[m][axis] = m == 0 ? static_cast<double>(tile[axis]) : 1;
+    }
+    if (sweeps(*member.tiled->stage)) sizes[m].back() = 1;
+  }
+  for (size_t m = 0; m < members_.size(); ++m) {
+    for (const Access& access : members_[m].accesses) {
+      for (size_t d = 0; access.producer >= 0 && d < access.subscripts.size(); ++d) {
+        double& size =
+            sizes[access.producer][axis_of_dimension(*members_[access.producer].tiled->stage, d)];
+        size = std::max(size, span(access.subscripts[d], sizes[m], access.shape[d]));
+      }
+    }
+  }
+}
+
+std::vector<std::vector<double>> GroupModel::sizes() const {
+  std::vector<std::vector<double>> sizes;
+  fill_sizes(tile_, sizes);
+  return sizes;
+}
+
+double GroupModel::transfer_cycles(const Access& access, const std::vector<double>& sizes,
+                                   double& bytes) const {
+  double elements = 1;
+  double runs = 1;
+  for (size_t d = 0; d < access.subscripts.size(); ++d) {
+    const double count = span(access.subscripts[d], sizes, access.shape[d]);
+    if (count < access.shape[d]) runs = elements;
+    elements *= count;
+  }
+  // A gather touches no more than it has points.
+  const double points = std::accumulate(sizes.begin(), sizes.end(), 1.0, std::multiplies{});
+  bytes = std::min(elements, 4 * points) * access.buffer->type.bytes();
+  runs = std::min(runs, points);
+  const Machine& machine = target_->machine;
+  if (access.bytes <= static_cast<double>(machine.l2_bytes) / 4)
+    return (bytes / kL2Bandwidth) + runs;
+  const bool fits_l3 = access.bytes <= static_cast<double>(machine.l3_bytes) / 2;
+  return (bytes / (fits_l3 ? kL3Bandwidth : kMemoryBandwidth)) + (runs * kStreamStart);
+}
+
+GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) const {
+  struct Fetch {
+    const ir::BufferNode* buffer;
+    double cycles, bytes;
+  };
+  const Machine& machine = target_->machine;
+  fill_sizes(tile, scratch_sizes_);
+  double cycles = 0;
+  double live_bytes = 0;
+  double tile_traffic = 0;
+  std::vector<Fetch> fetches;
+  for (size_t m = 0; m < members_.size(); ++m) {
+    const Member& member = members_[m];
+    const Stage& stage = *member.tiled->stage;
+    const std::vector<double>& sizes = scratch_sizes_[m];
+    const int sweep = sweeps(stage) ? static_cast<int>(m) : member.sweep;
+    const double repeats = sweep < 0 ? 1 : static_cast<double>(members_[sweep].extents.back());
+    cycles +=
+        repeats * (kMemberOverhead + (member.cycles_per_point * padded_points(member, sizes)));
+
+    double bytes = 0;
+    const double writing =
+        transfer_cycles(writes_[m], sizes, bytes) * static_cast<double>(stage.outputs.size());
+    if (member.is_stored) cycles += writing;
+    // Panels are cut to fit the cache by their reader's own loops.
+    if (m > 0 && member.tiled->panel_reader == nullptr) {
+      live_bytes += bytes * static_cast<double>(stage.outputs.size());
+      tile_traffic += 2 * repeats * bytes;
+    }
+    for (const Access& access : member.accesses) {
+      if (access.producer >= 0) continue;
+      const double reading = repeats * transfer_cycles(access, sizes, bytes);
+      const auto earlier = std::ranges::find(fetches, access.buffer.get(), &Fetch::buffer);
+      if (earlier == fetches.end()) {
+        fetches.push_back({access.buffer.get(), reading, bytes});
+      } else {
+        earlier->cycles = std::max(earlier->cycles, reading);
+        live_bytes += std::exchange(earlier->bytes, 0);
+        tile_traffic += bytes;
+      }
+    }
+  }
+  for (const Fetch& fetch : fetches) cycles += fetch.cycles;
+  const auto overflow = [&](double room) { return std::clamp((live_bytes / room) - 1, 0.0, 1.0); };
+  cycles +=
+      tile_traffic * ((overflow(0.4 * static_cast<double>(machine.l1_bytes)) / kL2Bandwidth) +
+                      (overflow(0.4 * static_cast<double>(machine.l2_bytes)) / kL3Bandwidth) +
+                      (overflow(2.0 * static_cast<double>(machine.l2_bytes)) / kMemoryBandwidth));
+
+  double tasks = 1;
+  for (size_t axis = 0; axis < tile.size(); ++axis) {
+    tasks *= static_cast<double>(ceil_div(members_[0].extents[axis], tile[axis]));
+  }
+  const double rounds = std::ceil(tasks / machine.threads) + kImbalance;
+  return {tasks * cycles, (rounds * cycles) + kThreadOverhead};
+}
+
+std::optional<std::pair<int64_t, int64_t>> GroupModel::units(size_t axis) const {
+  int64_t panels = 1;
+  int64_t preferred = 1;
+  double heaviest = 0;
+  for (const Member& member : members_) {
+    const auto own = std::ranges::find(member.follows, static_cast<int>(axis));
+    // Tiles along this axis would all write the same elements.
+    if (own == member.follows.end() && member.is_stored) return std::nullopt;
+    if (own == member.follows.end()) continue;
+    const size_t position = own - member.follows.begin();
+    const Stage& stage = *member.tiled->stage;
+    panels = std::lcm(panels, panel_width(stage, stage.axes[position].var));
+    if (member.steps[position] > 1 && member.tiled->choice.cycles > heaviest) {
+      heaviest = member.tiled->choice.cycles;
+      preferred = member.steps[position];
+    }
+  }
+  return std::pair{panels, std::lcm(panels, preferred)};
+}
+
+std::vector<Tile> GroupModel::tiles() const {
+  const Stage& root = *members_[0].tiled->stage;
+  std::vector<Tile> tiles;
+  for (int axis = 0; axis < std::ssize(tile_); ++axis) {
+    const auto unit = units(axis);
+    // A member that does not follow the axis would be computed again for each further tile.
+    const bool can_grow = unit && !ir::as_int(root.axes[axis].end) &&
+                          std::ranges::all_of(members_, [&](const Member& member) {
+                            return member.tiled->panel_reader != nullptr ||
+                                   std::ranges::count(member.follows, axis) > 0;
+                          });
+    if (tile_[axis] < members_[0].extents[axis]) {
+      tiles.push_back({axis, tile_[axis]});
+    } else if (can_grow) {
+      constexpr int64_t kLeastOpenTile = 256;
+      tiles.push_back({axis, round_up(std::max(tile_[axis], kLeastOpenTile), unit->second)});
+    }
+  }
+  return tiles;
+}
+
+std::vector<int64_t> GroupModel::candidates(size_t axis) const {
+  const int64_t extent = members_[0].extents[axis];
+  const auto unit_sizes = units(axis);
+  if (!unit_sizes) return {extent};
+  const auto [panels, preferred] = *unit_sizes;
+  std::vector<int64_t> sizes{extent};
+  const int64_t threads = target_->machine.threads;
+  for (int64_t parts = 1; sizes.back() > panels && parts < 2 * extent;
+       parts += std::max<int64_t>(parts / 2, 1)) {
+    for (const int64_t count : {parts, parts * threads}) {
+      for (const int64_t unit : {preferred, panels}) {
+        sizes.push_back(std::min(round_up(ceil_div(extent, count), unit), extent));
+      }
+    }
+  }
+  std::ranges::sort(sizes, std::greater{});
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  return sizes;
+}
+
+double GroupModel::optimize() {
+  std::vector<std::vector<int64_t>> options;
+  for (size_t axis = 0; axis < tile_.size(); ++axis) {
+    options.push_back(candidates(axis));
+    tile_[axis] = options.back().front();
+  }
+  cycles_ = estimate(tile_).best();
+  // Each round makes the one change of one axis that gains most.
+  for (size_t round = 0; round < (2 * tile_.size()) + 1; ++round) {
+    std::vector<int64_t> best = tile_;
+    for (size_t axis = 0; axis < tile_.size(); ++axis) {
+      std::vector<int64_t> trial = tile_;
+      for (const int64_t size : options[axis]) {
+        trial[axis] = size;
+        const double cycles = estimate(trial).best();
+        if (cycles >= cycles_ * 0.999) continue;
+        cycles_ = cycles;
+        best = trial;
+      }
+    }
+    if (best == tile_) break;
+    tile_ = std::move(best);
+  }
+  return cycles_;
+}
+
+bool GroupModel::is_parallel() const {
+  const Estimate times = estimate(tile_);
+  return times.parallel < times.serial;
+}
+
+}  // namespace einforge::plan

@@ -1,0 +1,90 @@
+#pragma once
+
+// A fusion group as the planner sees it: what one tile of its last stage needs, and what it costs.
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "plan/tile_model.h"
+
+namespace einforge::plan {
+
+/// A stage with its register tile chosen.
+struct TiledStage {
+  const graph::Stage* stage = nullptr;
+  TileChoice choice;
+  const graph::Stage* panel_reader = nullptr;  ///< For a panel pack, the reduction that it feeds.
+};
+
+class GroupModel {
+ public:
+  /// How one subscript of a load moves with its stage's axes.
+  struct Subscript {
+    std::vector<std::pair<int, double>> scales;  ///< By axis.
+    double low = 0, high = 0;                    ///< The offsets, over all such loads.
+    bool is_irregular = false;
+  };
+  struct Access {
+    ir::Buffer buffer;
+    std::vector<Subscript> subscripts;
+    std::vector<double> shape;
+    double bytes = 0;
+    int producer = -1;  ///< A member, or -1.
+  };
+  struct Member {
+    const TiledStage* tiled = nullptr;
+    std::vector<int64_t> extents;
+    std::vector<int64_t> steps;  ///< Of its register tile, by axis.
+    std::vector<Access> accesses;
+    double cycles_per_point = 0;
+    bool is_stored = false;    ///< Whole, because something outside the group reads it.
+    int sweep = -1;            ///< The online softmax that computes it a block at a time, or -1.
+    std::vector<int> follows;  ///< By axis: the root's axis whose tile is its own, or -1.
+    std::vector<bool> moves_in_sweep;  ///< By axis.
+  };
+
+  GroupModel(const Target& target, const TiledStage& root);
+
+  /// Adds a producer of the members so far. Call optimize() afterwards.
+  void add(const TiledStage& producer, bool is_needed_outside);
+
+  /// Searches for the tile that finishes soonest, and returns its cycles.
+  double optimize();
+
+  [[nodiscard]] double cycles() const { return cycles_; }
+  /// The root's axes that are cut into tiles. One with a named size is, even if its sample fits
+  /// one.
+  [[nodiscard]] std::vector<Tile> tiles() const;
+  [[nodiscard]] bool is_parallel() const;
+  /// The root, and then each producer after its readers.
+  [[nodiscard]] const std::vector<Member>& members() const { return members_; }
+  /// For each member, the points along each of its axes in one tile.
+  [[nodiscard]] std::vector<std::vector<double>> sizes() const;
+
+ private:
+  struct Estimate {
+    double serial, parallel;
+    [[nodiscard]] double best() const { return std::min(serial, parallel); }
+  };
+
+  [[nodiscard]] Member describe(const TiledStage& tiled) const;
+  void link_readers(Member& member, int number);
+  void fill_sizes(const std::vector<int64_t>& tile, std::vector<std::vector<double>>& sizes) const;
+  [[nodiscard]] Estimate estimate(const std::vector<int64_t>& tile) const;
+  [[nodiscard]] double transfer_cycles(const Access& access, const std::vector<double>& sizes,
+                                       double& bytes) const;
+  /// What a tile along a root axis must be a multiple of, and what it had best be; nothing if the
+  /// axis must stay whole.
+  [[nodiscard]] std::optional<std::pair<int64_t, int64_t>> units(size_t axis) const;
+  [[nodiscard]] std::vector<int64_t> candidates(size_t axis) const;
+
+  const Target* target_;
+  std::vector<Member> members_;
+  std::vector<Access> writes_;  ///< One for each member.
+  std::vector<int64_t> tile_;
+  double cycles_ = 0;
+  mutable std::vector<std::vector<double>> scratch_sizes_;
+};
+
+}  // namespace einforge::plan

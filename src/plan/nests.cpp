@@ -1,0 +1,252 @@
+#include "plan/nests.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ir/traverse.h"
+#include "plan/access.h"
+#include "support/integer.h"
+
+namespace einforge::plan {
+namespace {
+
+using graph::Stage;
+using ir::Expr;
+
+/// The largest size, in whole units and at most about `limit`, that cuts `extent` evenly.
+int64_t even_size(double extent, double limit, int64_t unit) {
+  const auto units = static_cast<int64_t>(std::ceil(extent / static_cast<double>(unit)));
+  const int64_t most = std::max<int64_t>(static_cast<int64_t>(limit) / unit, 1);
+  return ceil_div(units, ceil_div(units, most)) * unit;
+}
+
+/// Chooses the serial loops of one stage over the part of it that one tile of its group needs.
+class StageLoops {
+ public:
+  StageLoops(const Target& target, const TiledStage& tiled, const std::vector<double>& sizes)
+      : target_(target),
+        stage_(*tiled.stage),
+        is_pack_(tiled.panel_reader != nullptr),
+        axes_(stage_.all_axes()),
+        spatial_(static_cast<int>(stage_.axes.size())),
+        sizes_(sizes),
+        nest_{.stage = stage_.name(),
+              .order = std::vector<int>(spatial_),
+              .registers = tiled.choice.registers} {
+    std::iota(nest_.order.begin(), nest_.order.end(), 0);
+  }
+
+  /// The nest has exactly one level, for the caller to attach panels to.
+  Nest build() {
+    nest_.levels.emplace_back();
+    const int vector = nest_.registers.vector_axis;
+    if (stage_.kind == graph::StageKind::Map) {
+      order_map();
+    } else if (stage_.reducer.kind == graph::ReducerKind::OnlineSoftmax) {
+      tiles().push_back({spatial_, 1});
+    } else if (vector >= 0 && vector < spatial_) {
+      block_fold();
+    }
+    return std::move(nest_);
+  }
+
+ private:
+  std::vector<Tile>& tiles() { return nest_.levels[0].tiles; }
+  [[nodiscard]] int64_t tile_width() const {
+    return int64_t{nest_.registers.lanes} * nest_.registers.vectors;
+  }
+  [[nodiscard]] bool is_dynamic(int axis) const { return !ir::as_int(axes_[axis].end); }
+
+  void add_tile(int axis, int64_t size) {
+    if (static_cast<double>(size) < sizes_[axis] || is_dynamic(axis))
+      tiles().push_back({axis, size});
+  }
+
+  void move_innermost(int axis) {
+    std::erase(nest_.order, axis);
+    nest_.order.push_back(axis);
+  }
+
+  void order_map() {
+    const RegisterTile& tile = nest_.registers;
+    if (tile.vector_axis < 0) return;
+    const Expr& lane_var = axes_[tile.vector_axis].var;
+    const bool transposes =
+        !tile.rows.empty() &&
+        !transposed_parts(target_.graph, stage_.results, lane_var, axes_[tile.rows[0].axis].var)
+             .empty();
+    if (is_pack_) {
+      // The panels are in the cache, so it is the source that has to stream.
+      std::ranges::stable_sort(nest_.order, std::greater{}, [&](int axis) {
+        return widest_stride(target_.graph, stage_.results, axes_[axis].var);
+      });
+      return;
+    }
+    if (transposes) move_innermost(tile.rows[0].axis);
+    move_innermost(tile.vector_axis);
+    if (!transposes) return;
+    // Square blocks keep both sides within the TLB.
+    constexpr int64_t kSide = 128;
+    for (const int axis : nest_.order) {
+      add_tile(axis, axis == tile.vector_axis || axis == tile.rows[0].axis ? kSide : 1);
+    }
+  }
+
+  [[nodiscard]] bool can_chunk() const {
+    return stage_.kind == graph::StageKind::Reduce &&
+           stage_.reducer.kind != graph::ReducerKind::Ordered && !stage_.inner.empty() &&
+           graph::whole_box(stage_).at(stage_.inner[0].var).is_bounded();
+  }
+
+  [[nodiscard]] double inner_steps() const {
+    return std::accumulate(sizes_.begin() + spatial_, sizes_.end(), 1.0, std::multiplies{});
+  }
+
+  void block_fold() {
+    const RegisterTile& tile = nest_.registers;
+    const Expr& lane_var = axes_[tile.vector_axis].var;
+    ir::Exprs columns;  // What the rows of a register tile share.
+    ir::Exprs others;
+    for (const Expr& load : ir::collect(stage_.terms, ir::Op::Load)) {
+      const bool is_shared =
+          !tile.rows.empty() && !ir::contains(load, axes_[tile.rows[0].axis].var);
+      const bool is_column = ir::contains(load, lane_var) && (is_shared || is_panel(load));
+      if (ir::contains_any(load, graph::vars_of(stage_.inner)))
+        (is_column ? columns : others).push_back(load);
+    }
+    move_innermost(tile.vector_axis);
+    if (columns.empty()) {
+      sweep_rows(others);
+    } else {
+      block_columns(columns, others);
+    }
+  }
+
+  [[nodiscard]] bool is_panel(const Expr& load) const {
+    return !load->args.empty() && load->args.back().op() == ir::Op::FloorMod &&
+           load->args.back()[0] == axes_[nest_.registers.vector_axis].var;
+  }
+
+  /// With no reuse, walking down a column of long rows defeats the prefetcher. A few rows at a
+  /// time are streams.
+  void sweep_rows(const ir::Exprs& loads) {
+    constexpr int64_t kStreams = 8;
+    const int vector = nest_.registers.vector_axis;
+    if (!can_chunk() || stage_.inner.size() > 1 || sizes_[spatial_] <= 4 * kStreams ||
+        sizes_[vector] <= static_cast<double>(2 * tile_width())) {
+      return;
+    }
+    for (const int axis : nest_.order) {
+      const double room = static_cast<double>(target_.machine.l1_bytes) / 16;
+      add_tile(axis, axis == vector ? even_size(sizes_[axis], room, tile_width()) : row_step(axis));
+    }
+    const bool is_gather =
+        std::ranges::any_of(loads, [](const Expr& load) { return load->has_check; });
+    if (!is_gather) tiles().push_back({spatial_, kStreams});
+  }
+
+  [[nodiscard]] int64_t row_step(int axis) const {
+    const auto row = std::ranges::find(nest_.registers.rows, axis, &Tile::axis);
+    return row == nest_.registers.rows.end() ? 1 : row->size;
+  }
+
+  /// A block of the shared operands stays in L2 while the rows pass over it.
+  void block_columns(const ir::Exprs& columns, const ir::Exprs& others) {
+    const auto uses = [&](const ir::Exprs& loads, int axis) {
+      return std::ranges::any_of(
+          loads, [&](const Expr& load) { return ir::contains(load, axes_[axis].var); });
+    };
+    // Batches first, then rows, then columns.
+    std::ranges::stable_sort(nest_.order, {}, [&](int axis) {
+      if (!uses(columns, axis)) return 1;
+      return uses(others, axis) && axis != nest_.registers.vector_axis ? 0 : 2;
+    });
+    double bytes = 0;
+    bool is_packed_here = false;
+    for (const Expr& load : columns) {
+      bytes += load.type().bytes();
+      is_packed_here |= is_panel(load) && !target_.prepared.contains(load->buffer);
+    }
+    const bool is_reused = std::ranges::any_of(nest_.order, [&](int axis) {
+      return !uses(columns, axis) &&
+             (sizes_[axis] > static_cast<double>(row_step(axis)) || is_dynamic(axis));
+    });
+    if (!is_reused && !is_packed_here) {
+      if (std::ranges::none_of(columns, [&](const Expr& load) { return is_panel(load); }))
+        sweep_rows(columns);
+      return;
+    }
+
+    const auto l2 = static_cast<double>(target_.machine.l2_bytes);
+    const double panel_bytes = bytes * static_cast<double>(tile_width());
+    double steps = inner_steps();
+    int64_t chunk = 0;
+    if (can_chunk() && (steps * panel_bytes > l2 / 3 || (is_packed_here && is_dynamic_inner()))) {
+      const double inside = steps / sizes_[spatial_];
+      const double limit = std::min(l2 / 8 / panel_bytes, 1024.0) / inside;
+      chunk = is_dynamic_inner() ? std::max<int64_t>(static_cast<int64_t>(limit), 1)
+                                 : even_size(sizes_[spatial_], limit, 1);
+      steps = static_cast<double>(chunk) * inside;
+    }
+    double room = 0.45 * l2 / (steps * bytes);
+    for (size_t i = nest_.order.size(); i-- > 0;) {
+      const int axis = nest_.order[i];
+      if (!uses(columns, axis)) continue;
+      const bool is_vector = axis == nest_.registers.vector_axis;
+      const int64_t unit = is_vector ? tile_width() : row_step(axis);
+      const int64_t size =
+          even_size(sizes_[axis], is_vector || !uses(others, axis) ? room : 1, unit);
+      room /= static_cast<double>(size);
+      add_tile(axis, size);
+    }
+    std::ranges::reverse(tiles());
+    if (chunk > 0) tiles().push_back({spatial_, chunk});
+  }
+
+  [[nodiscard]] bool is_dynamic_inner() const {
+    return graph::is_rectangular(stage_, stage_.inner[0]) && is_dynamic(spatial_);
+  }
+
+  const Target& target_;
+  const Stage& stage_;
+  bool is_pack_;
+  std::vector<graph::Axis> axes_;
+  int spatial_;
+  const std::vector<double>& sizes_;
+  Nest nest_;
+};
+
+}  // namespace
+
+Nest build_nest(const Target& target, const GroupModel& group) {
+  const std::vector<GroupModel::Member>& members = group.members();
+  const std::vector<std::vector<double>> sizes = group.sizes();
+  std::vector<Nest> nests;
+  for (size_t m = 0; m < members.size(); ++m) {
+    nests.push_back(StageLoops(target, *members[m].tiled, sizes[m]).build());
+  }
+
+  Level tasks{group.tiles(), group.is_parallel() ? Binding::Thread : Binding::Serial};
+  const auto drop_empty_level = [](Nest& nest) {
+    std::erase_if(nest.levels,
+                  [](const Level& level) { return level.tiles.empty() && level.attached.empty(); });
+  };
+  // Producers come last among the members, and run first.
+  for (size_t m = members.size(); m-- > 1;) {
+    const Stage* reader = members[m].tiled->panel_reader;
+    const auto host =
+        reader != nullptr
+            ? std::ranges::find(members, reader,
+                                [](const auto& member) { return member.tiled->stage; }) -
+                  members.begin()
+            : members[m].sweep;
+    drop_empty_level(nests[m]);
+    (host < 0 ? tasks : nests[host].levels[0]).attached.push_back(std::move(nests[m]));
+  }
+  nests[0].levels.insert(nests[0].levels.begin(), std::move(tasks));
+  drop_empty_level(nests[0]);
+  return std::move(nests[0]);
+}
+
+}  // namespace einforge::plan

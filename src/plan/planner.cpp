@@ -1,0 +1,249 @@
+#include "plan/planner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "ir/traverse.h"
+#include "plan/access.h"
+#include "plan/nests.h"
+#include "plan/rewrite.h"
+#include "support/integer.h"
+
+namespace einforge::plan {
+namespace {
+
+using graph::Stage;
+using graph::StageKind;
+
+// Bounds the cost of trying a stage in a group, which keeps planning linear in the stages.
+constexpr size_t kMaxGroupSize = 24;
+
+std::vector<std::string> stage_names(const graph::Graph& graph) {
+  std::vector<std::string> names;
+  for (const Stage& stage : graph.stages) names.push_back(stage.name());
+  return names;
+}
+
+class Planner {
+ public:
+  Planner(graph::Graph& graph, const Machine& machine)
+      : graph_(graph), machine_(machine), target_{graph, machine, prepared_} {}
+
+  Plan run() {
+    for (const std::string& name : stage_names(graph_)) fold_long_softmax(name);
+    prepared_ = graph::prepared_buffers(graph_);
+    for (const std::string& name : stage_names(graph_)) split_if_narrow(name);
+    prepared_ = graph::prepared_buffers(graph_);
+    for (const std::string& name : stage_names(graph_)) tile_fold(name);
+    prepared_ = graph::prepared_buffers(graph_);
+    form_groups();
+    return std::move(plan_);
+  }
+
+ private:
+  std::string rewrite(const Rewrite& step) {
+    plan_.rewrites.push_back(step);
+    return plan::apply(graph_, step);
+  }
+
+  /// Short rows of scores fit the cache whole, and then need no rescaling.
+  void fold_long_softmax(const std::string& name) {
+    constexpr int64_t kBlock = 512;
+    const auto stage = std::ranges::find(graph_.stages, name, &Stage::name);
+    if (stage == graph_.stages.end() || stage->reducer.kind != graph::ReducerKind::Max ||
+        stage->inner.size() != 1) {
+      return;
+    }
+    const bool is_long = graph_.simplifier(*stage).bounds(stage->inner[0].var).hi >= 2 * kBlock;
+    if (is_long && can_fold_softmax(graph_, *stage)) rewrite(OnlineSoftmax{name, kBlock});
+  }
+
+  /// A reduction with too few outputs to share among threads, or to tile its producers by, shares
+  /// out its first inner axis.
+  void split_if_narrow(const std::string& name) {
+    constexpr double kLeastPointsInBlock = 1 << 14;
+    const Stage& stage = stage_named(graph_, name);
+    const double points = graph::sample_points(graph_, stage);
+    if (!can_split(stage) || points < 4 * kLeastPointsInBlock ||
+        prepared_.contains(stage.outputs[0]) ||
+        stage.reducer.kind == graph::ReducerKind::OnlineSoftmax) {
+      return;
+    }
+    const std::vector<int64_t> extents = graph::sample_extents(graph_, stage);
+    const TileChoice choice = choose_fold_tile(target_, stage);
+    const RegisterTile& tile = choice.registers;
+    double tasks = 1;
+    for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
+      // With nothing to reuse, a task should take whole pages of each row.
+      const bool is_stream = tile.rows.empty() && choice.panels.empty();
+      const int64_t width =
+          is_stream ? 4096 / stage.terms[0].type().bytes() : int64_t{tile.lanes} * tile.vectors;
+      const auto row = std::ranges::find(tile.rows, axis, &Tile::axis);
+      const int64_t unit =
+          axis == tile.vector_axis ? width : (row == tile.rows.end() ? 1 : 4 * row->size);
+      tasks *= static_cast<double>(ceil_div(extents[axis], unit));
+    }
+    const double threads = std::max(machine_.threads, 2);
+    if (tasks >= 4 * threads || (tasks >= threads && std::fmod(tasks, threads) == 0)) return;
+
+    double blocks = std::min(4 * threads, points / kLeastPointsInBlock);
+    for (const ir::Expr& load : ir::collect(stage.terms, ir::Op::Load)) {
+      if (!is_computed(load->buffer)) continue;
+      blocks = std::max(blocks, graph::sample_bytes(graph_, load->buffer) * 4 /
+                                    static_cast<double>(machine_.l2_bytes));
+    }
+    const int first = static_cast<int>(stage.axes.size());
+    const int64_t unit = tile.vector_axis == first ? int64_t{tile.lanes} * tile.vectors : 1;
+    const int64_t block = round_up(ceil_div(extents[first], static_cast<int64_t>(blocks)), unit);
+    if (block < extents[first]) rewrite(SplitReduction{name, block});
+  }
+
+  [[nodiscard]] bool is_computed(const ir::Buffer& buffer) const {
+    return !prepared_.contains(buffer) &&
+           std::ranges::find(graph_.inputs, buffer, &graph::Port::buffer) == graph_.inputs.end();
+  }
+
+  /// The best dot instruction of the machine for `stage`, if it beats plain arithmetic.
+  std::optional<UseDot> choose_dot(const Stage& stage, double plain_cycles) const {
+    const auto table = ir::dot_instructions();
+    std::optional<UseDot> best;
+    double least = plain_cycles;
+    for (int i = 0; i < std::ssize(table); ++i) {
+      if (!machine_.has(table[i].feature) || table[i].vector_bytes != machine_.vector_bytes)
+        continue;
+      for (const bool swap : {false, true}) {
+        if (!can_use_dot(stage, table[i], swap)) continue;
+        graph::Graph trial{.sizes = graph_.sizes, .stages = {stage}};
+        const UseDot dot{stage.name(), i, swap};
+        plan::apply(trial, dot);
+        double cycles = 0;
+        for (const Stage& part : trial.stages) {
+          if (graph::needs_no_call(graph_, part.terms, prepared_)) continue;
+          cycles += choose_fold_tile(target_, part).total();
+        }
+        if (cycles < least) best = dot;
+        least = std::min(least, cycles);
+      }
+    }
+    return best;
+  }
+
+  void tile_fold(std::string name) {
+    if (stage_named(graph_, name).kind == StageKind::Map) return;
+    TileChoice choice = choose_fold_tile(target_, stage_named(graph_, name));
+    if (const auto dot = choose_dot(stage_named(graph_, name), choice.total())) {
+      if (const std::string bias = rewrite(*dot); !bias.empty()) tile_fold(bias);
+      choice = choose_fold_tile(target_, stage_named(graph_, name));
+    }
+    RegisterTile& tile = choice.registers;
+    std::vector<std::string> panels;
+    for (const ir::Exprs* packed : {&choice.copies, &choice.panels}) {
+      for (const ir::Expr& operand : *packed) {
+        const ir::Exprs left = operands_of(stage_named(graph_, name));
+        const auto position = std::ranges::find(left, operand);
+        if (position == left.end()) continue;  // It changed when a part of it was packed.
+        Pack pack{name, static_cast<int>(position - left.begin())};
+        if (packed == &choice.panels)
+          pack = {name, pack.operand, tile.vector_axis, int64_t{tile.lanes} * tile.vectors};
+        const std::string added = rewrite(pack);
+        if (packed == &choice.panels) panels.push_back(added);
+      }
+    }
+    if (choice.detach_results) {
+      const int last = static_cast<int>(stage_named(graph_, name).axes.size()) - 1;
+      name = rewrite(DetachResults{name, tile.vector_axis});
+      for (Tile& row : tile.rows) row.axis -= row.axis > tile.vector_axis ? 1 : 0;
+      tile.vector_axis = last;
+    }
+    for (const std::string& panel : panels) panel_readers_[panel] = name;
+    choices_[name] = std::move(choice);
+  }
+
+  std::vector<TiledStage> tiled_stages() {
+    std::vector<TiledStage> tiled;
+    for (const Stage& stage : graph_.stages) {
+      const bool is_map = stage.kind == StageKind::Map;
+      tiled.push_back(
+          {&stage, is_map ? choose_map_tile(target_, stage) : choices_.at(stage.name())});
+      const auto reader = panel_readers_.find(stage.name());
+      if (reader == panel_readers_.end()) continue;
+      const Stage& reading = stage_named(graph_, reader->second);
+      if (prepared_.contains(stage.outputs[0]) == prepared_.contains(reading.outputs[0])) {
+        tiled.back().panel_reader = &reading;
+      }
+    }
+    return tiled;
+  }
+
+  /// From the last stage back, each joins the first group that reads it if that saves time.
+  void form_groups() {
+    const std::vector<TiledStage> tiled = tiled_stages();
+    const graph::BufferSet outputs = graph::output_buffers(graph_);
+    const graph::BufferSet overwritten = graph::overwritten_buffers(graph_);
+    auto reads = graph::reads_of(graph_);
+    std::unordered_map<const Stage*, std::vector<size_t>> panels;
+    for (size_t i = 0; i < tiled.size(); ++i) panels[tiled[i].panel_reader].push_back(i);
+
+    std::map<size_t, GroupModel> groups;  // By the position of the root, which is when they run.
+    std::vector<size_t> group_of(tiled.size());
+    for (size_t i = tiled.size(); i-- > 0;) {
+      const Stage& stage = *tiled[i].stage;
+      if (tiled[i].panel_reader != nullptr) continue;
+      bool may_move = stage.kind != StageKind::Update && !graph::reads_any(stage, overwritten);
+      bool is_needed_outside = false;
+      std::set<size_t> readers;
+      for (const ir::Buffer& output : stage.outputs) {
+        is_needed_outside |= outputs.contains(output);
+        for (const graph::Read& read : reads[output]) readers.insert(group_of[read.stage]);
+      }
+      const auto complete = [&](GroupModel group) {
+        for (const size_t panel : panels[&stage]) group.add(tiled[panel], false);
+        group.optimize();
+        return group;
+      };
+      for (const size_t panel : panels[&stage])
+        may_move &= !graph::reads_any(*tiled[panel].stage, overwritten);
+
+      GroupModel alone = complete({target_, tiled[i]});
+      group_of[i] = i;
+      if (may_move && !readers.empty() && is_prepared(i) == is_prepared(*readers.begin())) {
+        GroupModel& group = groups.at(*readers.begin());
+        if (group.members().size() < kMaxGroupSize) {
+          GroupModel joined = group;
+          joined.add(tiled[i], is_needed_outside || readers.size() > 1);
+          joined = complete(std::move(joined));
+          if (joined.cycles() <= group.cycles() + alone.cycles()) {
+            group = std::move(joined);
+            group_of[i] = *readers.begin();
+          }
+        }
+      }
+      if (group_of[i] == i) groups.emplace(i, std::move(alone));
+      for (const size_t panel : panels[&stage]) group_of[panel] = group_of[i];
+    }
+    for (const auto& [root, group] : groups) {
+      (is_prepared(root) ? plan_.prepare : plan_.run).push_back(build_nest(target_, group));
+    }
+  }
+
+  [[nodiscard]] bool is_prepared(size_t stage) const {
+    return prepared_.contains(graph_.stages[stage].outputs[0]);
+  }
+
+  graph::Graph& graph_;
+  const Machine& machine_;
+  graph::BufferSet prepared_;
+  Target target_;
+  Plan plan_;
+  std::unordered_map<std::string, TileChoice> choices_;
+  std::unordered_map<std::string, std::string> panel_readers_;
+};
+
+}  // namespace
+
+Plan make_plan(graph::Graph& graph, const Machine& machine) {
+  return Planner(graph, machine).run();
+}
+
+}  // namespace einforge::plan

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "plan/plan.h"
+#include "support/machine.h"
+
+namespace einforge::plan {
+
+/// A good plan for an optimised Graph, from a model of the machine: nothing is run.
+/// `graph` is left with the plan's rewrites applied.
+Plan make_plan(graph::Graph& graph, const Machine& machine);
+
+}  // namespace einforge::plan

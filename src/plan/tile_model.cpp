@@ -1,0 +1,142 @@
+#include "plan/tile_model.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "ir/traverse.h"
+#include "plan/access.h"
+#include "support/integer.h"
+
+namespace einforge::plan {
+namespace {
+
+using graph::Stage;
+using ir::Expr;
+
+constexpr int kMaxTransposedLanes = 16;
+
+/// Cycles for one vector of `values`, leaving out `skipped`.
+double vector_cycles(const graph::Graph& graph, const ir::Exprs& values, const Expr& var, int lanes,
+                     const ir::Exprs& skipped = {}) {
+  double work = 0;
+  ir::visit(values, [&](const Expr& e) {
+    if (std::ranges::find(skipped, e) != skipped.end()) return false;
+    if (e->buffer) {
+      work += access_cost(graph, e, var, lanes);
+    } else if (var && ir::contains(e, var)) {
+      work += graph::node_cost(e) * (e.op() == ir::Op::Call ? lanes / 8.0 : 1);
+    } else {
+      work += graph::node_cost(e) * (var ? 0.1 : 1);
+    }
+    return true;
+  });
+  return work / 2;
+}
+
+/// Whether the next row along `var` loads some of the same elements, as in a stencil.
+bool rows_share_loads(const Stage& stage, const Expr& var) {
+  const ir::Exprs loads = stage.loads();
+  arith::Simplifier facts;
+  return std::ranges::any_of(loads, [&](const Expr& load) {
+    if (!ir::contains(load, var)) return false;
+    return std::ranges::find(loads, facts(ir::substitute(load, {{var, var + 1}}))) != loads.end();
+  });
+}
+
+}  // namespace
+
+int64_t planning_extent(const graph::Graph& graph, const Expr& extent) {
+  constexpr int64_t kLeastNamedSize = 16;
+  return std::max(graph.sample(extent), ir::as_int(extent) ? 1 : kLeastNamedSize);
+}
+
+std::vector<int64_t> planning_extents(const graph::Graph& graph, const Stage& stage) {
+  std::vector<int64_t> extents = graph::sample_extents(graph, stage);
+  const std::vector<graph::Axis> axes = stage.all_axes();
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const graph::Axis& axis = axes[i];
+    extents[i] = graph::is_rectangular(stage, axis) ? planning_extent(graph, axis.end - axis.begin)
+                                                    : std::max<int64_t>(extents[i], 1);
+  }
+  return extents;
+}
+
+int natural_lanes(const Stage& stage, const Machine& machine) {
+  if (has_opaque_values(stage)) return 1;
+  int widest = 1;
+  ir::visit(stage.exprs(), [&](const Expr& e) {
+    const ir::Type type = e.type();
+    // 16-bit floats are computed in float32.
+    if (!type.is_index() && !type.is_bool())
+      widest = std::max(widest, type.is_half() ? 4 : type.bytes());
+    if (e.op() == ir::Op::Check) widest = std::max(widest, 4);
+    return !type.is_index();
+  });
+  return machine.vector_bytes / widest;
+}
+
+double access_cost(const graph::Graph& graph, const Expr& load, const Expr& var, int lanes) {
+  if (!var) return 1;
+  const auto stride = stride_of(graph, load, var);
+  if (!stride || std::abs(*stride) > kMaxShuffledStride) return 2.0 * lanes;
+  return *stride == 0 || *stride == 1 ? 1 : 2.0 * static_cast<double>(std::abs(*stride));
+}
+
+TileChoice choose_map_tile(const Target& target, const Stage& stage) {
+  const graph::Graph& graph = target.graph;
+  const std::vector<int64_t> extents = planning_extents(graph, stage);
+  double points = 1;
+  for (const int64_t extent : extents) points *= static_cast<double>(extent);
+  const Expr written = ir::load(stage.outputs[0], stage.written_indices());
+  const auto vectors_along = [&](size_t axis, int lanes) {
+    return points / static_cast<double>(extents[axis]) *
+           static_cast<double>(ceil_div(extents[axis], lanes));
+  };
+
+  TileChoice best{.cycles = points * (vector_cycles(graph, stage.results, {}, 1) + 1)};
+  const int lanes = natural_lanes(stage, target.machine);
+  const int weight = graph::cost_of(stage.results);
+  for (int axis = static_cast<int>(stage.axes.size()); lanes > 1 && axis-- > 0;) {
+    const Expr& var = stage.axes[axis].var;
+    // A short row gets a short vector, which needs less masking.
+    const int fitted = static_cast<int>(
+        std::min<uint64_t>(lanes, std::bit_ceil<uint64_t>(std::max<int64_t>(extents[axis], 2))));
+    const auto store = [&](int count) {
+      return stride_of(graph, written, var) == 1 ? 1.0 : 2.0 * count;
+    };
+    const double plain = vectors_along(axis, fitted) *
+                         (vector_cycles(graph, stage.results, var, fitted) + store(fitted));
+    if (plain < best.cycles) {
+      const int64_t wanted = weight <= 8 ? 4 : (weight <= 30 ? 2 : 1);
+      best = {{axis, fitted, static_cast<int>(std::min(wanted, ceil_div(extents[axis], fitted)))},
+              plain};
+    }
+    const int side = std::min(lanes, kMaxTransposedLanes);
+    for (int row = 0; row < std::ssize(stage.axes); ++row) {
+      if (row == axis) continue;
+      const Expr& row_var = stage.axes[row].var;
+      const ir::Exprs parts = transposed_parts(graph, stage.results, var, row_var);
+      if (parts.empty() || extents[row] < 2) continue;
+      const double waste =
+          static_cast<double>(round_up(extents[row], side)) / static_cast<double>(extents[row]);
+      const double turning =
+          vector_cycles(graph, parts, row_var, side) + (3.0 * static_cast<double>(parts.size()));
+      const double turned =
+          vectors_along(axis, side) *
+          ((turning * waste) + vector_cycles(graph, stage.results, var, side, parts) + store(side));
+      if (turned < best.cycles) best = {{axis, side, 1, {{row, side}}}, turned};
+    }
+  }
+
+  RegisterTile& tile = best.registers;
+  for (int row = static_cast<int>(stage.axes.size());
+       tile.rows.empty() && weight <= 40 && row-- > 0;) {
+    if (row == tile.vector_axis || !rows_share_loads(stage, stage.axes[row].var)) continue;
+    tile.rows = {{row, 4}};
+    tile.vectors = 1;
+  }
+  return best;
+}
+
+}  // namespace einforge::plan

@@ -1,0 +1,45 @@
+#pragma once
+
+// Chooses a stage's register tile by counting the instructions of each candidate.
+
+#include <vector>
+
+#include "graph/analysis.h"
+#include "plan/plan.h"
+#include "support/machine.h"
+
+namespace einforge::plan {
+
+struct TileChoice {
+  RegisterTile registers;
+  double cycles = 0;       ///< For the whole stage on one core, with its data in the cache.
+  double pack_cycles = 0;  ///< For packing its operands once.
+  ir::Exprs panels;        ///< Operands to pack in panels along the vector axis.
+  ir::Exprs copies;        ///< Operands to compute ahead, in the layout of their source.
+  bool detach_results = false;
+
+  [[nodiscard]] double total() const { return cycles + pack_cycles; }
+};
+
+struct Target {
+  const graph::Graph& graph;
+  const Machine& machine;
+  const graph::BufferSet& prepared;
+};
+
+TileChoice choose_map_tile(const Target& target, const graph::Stage& stage);
+/// For a Reduce, a Scan or an Update.
+TileChoice choose_fold_tile(const Target& target, const graph::Stage& stage);
+
+/// The extent to plan for. A named size with a tiny sample may still be large at run time.
+int64_t planning_extent(const graph::Graph& graph, const ir::Expr& extent);
+/// For each of Stage::all_axes().
+std::vector<int64_t> planning_extents(const graph::Graph& graph, const graph::Stage& stage);
+
+/// As many as the stage's widest values allow; 1 if it cannot be vectorised.
+int natural_lanes(const graph::Stage& stage, const Machine& machine);
+
+/// The plain loads that one vector of `load` costs, with its lanes along `var`.
+double access_cost(const graph::Graph& graph, const ir::Expr& load, const ir::Expr& var, int lanes);
+
+}  // namespace einforge::plan

@@ -1,0 +1,399 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "ir/traverse.h"
+#include "plan/access.h"
+#include "plan/rewrite.h"
+#include "plan/tile_model.h"
+#include "support/integer.h"
+
+namespace einforge::plan {
+namespace {
+
+using graph::Stage;
+using graph::StageKind;
+using ir::Expr;
+using ir::Op;
+
+// A core that issues two vector operations and two loads a cycle.
+constexpr double kPorts = 2;
+constexpr double kL2CyclesPerVector = 2.2;
+constexpr double kTileOverhead = 12;
+constexpr double kTransposeCycles = 6;
+// Limits on code size, which is compile time.
+constexpr double kMaxTileInstructions = 200;
+constexpr int64_t kMaxUnrolledTaps = 32;
+constexpr double kTinyStage = 4096;
+constexpr size_t kMaxCandidateAxes = 4;
+
+constexpr int kNone = -1;
+
+/// The axes that a register tile extends along: its lanes, and up to two kinds of rows.
+struct Layout {
+  std::array<int, 3> axes{kNone, kNone, kNone};
+  bool packs_at_run_time = false;
+
+  [[nodiscard]] int vector() const { return axes[0]; }
+};
+
+/// Instructions for one step of the inner loops, by the set of tile axes that each depends on.
+using Counts = std::array<double, 8>;
+/// Vectors, rows and second rows.
+using Sizes = std::array<int64_t, 3>;
+
+double total(const Counts& counts, const Sizes& sizes) {
+  double sum = 0;
+  for (size_t set = 0; set < counts.size(); ++set) {
+    double copies = counts[set];
+    for (size_t i = 0; i < sizes.size(); ++i)
+      copies *= (set >> i & 1) != 0 ? static_cast<double>(sizes[i]) : 1;
+    sum += copies;
+  }
+  return sum;
+}
+
+struct Work {
+  Counts arithmetic{};
+  Counts loads{};
+  double window_loads = 0;  ///< Of `loads`, those that neighbouring rows share when taps unroll.
+  double streams = 0;       ///< Operands whose vectors come from L2 for each row of tiles.
+  double slowdown = 1;
+  TileChoice choice;
+};
+
+class FoldModel {
+ public:
+  FoldModel(const Target& target, const Stage& stage)
+      : graph_(target.graph),
+        machine_(target.machine),
+        prepared_(target.prepared),
+        stage_(stage),
+        axes_(stage.all_axes()),
+        extents_(planning_extents(graph_, stage)),
+        spatial_(static_cast<int>(stage.axes.size())),
+        lanes_(natural_lanes(stage, machine_)),
+        operands_(operands_of(stage)),
+        combine_cost_(graph::cost_of(stage.reducer.combine) * (keeps_nan() ? 2 : 1)),
+        results_cost_(graph::cost_of(stage.results)) {
+    for (int i = 0; i < std::ssize(axes_); ++i) (i < spatial_ ? outputs_ : steps_) *= extent(i);
+    const bool fixed_taps = std::ranges::all_of(stage.inner, [](const graph::Axis& axis) {
+      return ir::as_int(axis.begin) && ir::as_int(axis.end);
+    });
+    has_few_taps_ = fixed_taps && steps_ <= kMaxUnrolledTaps;
+    best_.cycles = std::numeric_limits<double>::infinity();
+  }
+
+  TileChoice choose() {
+    std::vector<int> tileable;
+    for (int i = 0; i < spatial_; ++i) {
+      if (extents_[i] > 1 && can_tile_in_registers(stage_, axes_[i].var)) tileable.push_back(i);
+    }
+    // Later axes are closer together in memory, so they win ties and survive the cut.
+    std::ranges::reverse(tileable);
+    if (tileable.size() > kMaxCandidateAxes) tileable.resize(kMaxCandidateAxes);
+
+    for (const int vector : lanes_ > 1 ? tileable : std::vector<int>{}) {
+      for (const bool packs : {false, true}) {
+        if (!packs) consider({{vector, kNone, kNone}});
+        for (const int row : tileable) {
+          if (row != vector) consider({{vector, row, kNone}, packs});
+        }
+      }
+    }
+    for (int vector = static_cast<int>(axes_.size()); vector-- > spatial_;)
+      consider_inner(vector, tileable);
+    consider({});
+    if (!tileable.empty()) consider({{kNone, tileable.front(), kNone}});
+    return best_;
+  }
+
+ private:
+  [[nodiscard]] double extent(int axis) const {
+    return axis == kNone ? 1 : static_cast<double>(extents_[axis]);
+  }
+  [[nodiscard]] Expr var(int axis) const { return axis == kNone ? Expr() : axes_[axis].var; }
+  [[nodiscard]] bool uses(const Expr& e, int axis) const {
+    return axis != kNone && ir::contains(e, axes_[axis].var);
+  }
+
+  [[nodiscard]] bool keeps_nan() const {
+    const graph::ReducerKind kind = stage_.reducer.kind;
+    return (kind == graph::ReducerKind::Max || kind == graph::ReducerKind::Min) &&
+           stage_.terms[0].type().is_float();
+  }
+
+  /// The product of the extents from `first` to `last` that `e` uses, or that it does not.
+  [[nodiscard]] double volume(const Expr& e, int first, int last, bool used) const {
+    double product = 1;
+    for (int i = first; i < last; ++i) product *= uses(e, i) == used ? extent(i) : 1;
+    return product;
+  }
+
+  void consider_inner(int vector, std::vector<int> rows) {
+    if (lanes_ == 1 || stage_.kind != StageKind::Reduce ||
+        stage_.reducer.kind == graph::ReducerKind::Ordered ||
+        !can_vectorize_inner(stage_, axes_[vector])) {
+      return;
+    }
+    std::erase_if(rows, [&](int row) {
+      return uses(axes_[vector].begin, row) || uses(axes_[vector].end, row);
+    });
+    consider({{vector, kNone, kNone}});
+    // Rows only pay where they share an operand.
+    std::erase_if(rows, [&](int row) {
+      return std::ranges::none_of(stage_.loads(), [&](const Expr& e) {
+        return uses(e, vector) && !uses(e, row) && extent(row) > 1;
+      });
+    });
+    for (size_t i = 0; i < rows.size(); ++i) {
+      consider({{vector, rows[i], kNone}});
+      for (size_t j = i + 1; j < rows.size(); ++j) consider({{vector, rows[i], rows[j]}});
+    }
+  }
+
+  /// What it costs to compute `operand` into a buffer of its own.
+  [[nodiscard]] double packing_cycles(const Expr& operand, const Expr& along) const {
+    double elements = volume(operand, 0, static_cast<int>(axes_.size()), true);
+    double per_vector = 2 + (graph::cost_of({operand}) / kPorts);
+    if (!along) {
+      double source = 0;
+      for (const Expr& load : ir::collect({operand}, Op::Load))
+        source += graph::sample_elements(graph_, load->buffer);
+      elements = std::min(elements, 1.2 * source);
+    } else if (widest_stride(graph_, {operand}, along) > kMaxShuffledStride) {
+      const bool turns = std::ranges::any_of(stage_.inner, [&](const graph::Axis& axis) {
+        return ir::contains(operand, axis.var) &&
+               widest_stride(graph_, {operand}, axis.var) <= kMaxShuffledStride;
+      });
+      per_vector += turns ? kTransposeCycles : 1.5 * lanes_;
+    }
+    return elements / lanes_ * per_vector;
+  }
+
+  /// A constant is packed once, unless that would repeat or widen what every call has to fetch.
+  [[nodiscard]] bool is_worth_preparing(const Expr& operand, double reuse) const {
+    if (!graph::needs_no_call(graph_, {operand}, prepared_)) return false;
+    for (const graph::Axis& axis : axes_) {
+      if (ir::contains(operand, axis.var) &&
+          (!graph::is_rectangular(stage_, axis) ||
+           !graph::needs_no_call(graph_, {axis.begin, axis.end}, prepared_))) {
+        return false;
+      }
+    }
+    double source = 0;
+    for (const Expr& load : ir::collect({operand}, Op::Load))
+      source += graph::sample_bytes(graph_, load->buffer);
+    const double packed =
+        volume(operand, 0, static_cast<int>(axes_.size()), true) * operand.type().bytes();
+    return packed <= source * (reuse > 16 ? 8 : 1.1);
+  }
+
+  void choose_operands(const Layout& layout, Work& work) const {
+    if (outputs_ * steps_ < kTinyStage) return;
+    const int vector = layout.vector();
+    const bool has_panels = vector != kNone && vector < spatial_;
+    TileChoice& choice = work.choice;
+    visit_unguarded_values(stage_.terms, [&](const Expr& e) {
+      if (std::ranges::find(operands_, e) == operands_.end() ||
+          volume(e, spatial_, static_cast<int>(axes_.size()), true) == 1) {
+        return true;
+      }
+      const double reuse = volume(e, 0, spatial_, false);
+      if (has_panels && uses(e, vector)) {
+        const bool is_prepared = is_worth_preparing(e, reuse);
+        if (!is_prepared && (!layout.packs_at_run_time || uses(e, layout.axes[1]))) return true;
+        choice.panels.push_back(e);
+        choice.pack_cycles += is_prepared ? 0 : packing_cycles(e, var(vector));
+        return false;
+      }
+      if (e.op() == Op::Load || reuse < 8 || graph::needs_no_call(graph_, {e}, prepared_))
+        return true;
+      choice.copies.push_back(e);
+      choice.pack_cycles += packing_cycles(e, {});
+      return false;
+    });
+  }
+
+  [[nodiscard]] Work count_work(const Layout& layout) const {
+    Work work;
+    choose_operands(layout, work);
+    const auto set_of = [&](const Expr& e) {
+      size_t set = 0;
+      for (size_t i = 0; i < layout.axes.size(); ++i)
+        set |= uses(e, layout.axes[i]) ? size_t{1} << i : 0;
+      return set;
+    };
+    const int vector = layout.vector();
+    ir::visit(stage_.terms, [&](const Expr& e) {
+      if (e->args.empty() && !e->buffer) return false;
+      const size_t set = set_of(e);
+      const bool is_packed =
+          std::ranges::count(work.choice.panels, e) + std::ranges::count(work.choice.copies, e) > 0;
+      if (!is_packed && !e->buffer) {
+        const bool is_fused = stage_.reducer.kind == graph::ReducerKind::Sum &&
+                              e == stage_.terms[0] &&
+                              (e.op() == Op::Dot || (e.op() == Op::Mul && e.type().is_float()));
+        // Guards mostly vanish: tiles in the interior have none.
+        const bool is_guard = e.op() == Op::Guard || (e.type().is_bool() && !e->has_load);
+        work.arithmetic[set] += is_fused || is_guard ? 0 : graph::node_cost(e);
+        return true;
+      }
+      const double cost = is_packed ? 1 : access_cost(graph_, e, var(vector), lanes_);
+      work.loads[set] += cost;
+      if (is_window(e, layout.axes[1])) work.window_loads += set == 3 ? cost : 0;
+      const double bytes = volume(e, 0, static_cast<int>(axes_.size()), true) * e.type().bytes();
+      if (set == 1 && vector < spatial_ && bytes > static_cast<double>(machine_.l1_bytes) / 2) {
+        work.streams += 1;
+        // Rows that lie far apart miss the TLB and crowd into few cache sets.
+        if (!is_packed && bytes > static_cast<double>(machine_.l1_bytes)) work.slowdown = 1.25;
+      }
+      return !is_packed;
+    });
+    work.arithmetic[7] += combine_cost_;
+    if (stage_.kind != StageKind::Reduce) work.loads[7] += 2 * store_cost(vector);
+    return work;
+  }
+
+  [[nodiscard]] bool is_window(const Expr& load, int row) const {
+    return row != kNone && load->buffer &&
+           std::ranges::any_of(load->args, [&](const Expr& subscript) {
+             return arith::stride_along(subscript, var(row)) == 1 &&
+                    ir::contains_any(subscript, graph::vars_of(stage_.inner));
+           });
+  }
+
+  [[nodiscard]] double store_cost(int vector) const {
+    if (vector == kNone || vector >= spatial_) return 1;
+    const Expr written = ir::load(stage_.outputs[0], stage_.written_indices());
+    return stride_of(graph_, written, var(vector)) == 1 ? 1 : 2.0 * lanes_;
+  }
+
+  /// Cycles to finish one accumulator, and whether a separate map should do it.
+  [[nodiscard]] std::pair<double, bool> finishing(int vector, double accumulators) const {
+    if (stage_.kind != StageKind::Reduce) return {0, false};
+    if (vector >= spatial_)
+      return {(std::log2(lanes_) * (1 + combine_cost_)) + results_cost_ + 2, false};
+    double direct = store_cost(vector) + (results_cost_ / kPorts);
+    for (const Expr& load : ir::collect(stage_.results, Op::Load)) {
+      direct += access_cost(graph_, load, var(vector), lanes_) / kPorts;
+    }
+    const double detached =
+        3 + (results_cost_ / kPorts) + (store_cost(vector) > 1 ? kTransposeCycles : 0);
+    const bool detach = vector != kNone && (detached < direct || results_cost_ * accumulators >
+                                                                     2 * kMaxTileInstructions);
+    return {detach ? detached : direct, detach};
+  }
+
+  [[nodiscard]] double step_cycles(const Work& work, const Sizes& sizes, bool unrolled) const {
+    double loads = total(work.loads, sizes);
+    if (unrolled) loads -= work.window_loads * static_cast<double>(sizes[0] * (sizes[1] - 1)) * 0.6;
+    const double latency = unrolled || stage_.kind == StageKind::Update ? 0 : 3 + combine_cost_;
+    const double bound =
+        std::max({total(work.arithmetic, sizes) / kPorts, loads / kPorts, latency,
+                  work.streams * kL2CyclesPerVector * static_cast<double>(sizes[0])});
+    return (bound + (0.08 * loads) + (unrolled ? 0 : 0.3)) * work.slowdown;
+  }
+
+  /// Adds up the full tiles and the tails along each tile axis.
+  [[nodiscard]] double stage_cycles(const Layout& layout, const Work& work, const Sizes& sizes,
+                                    bool unrolled, double finish) const {
+    const bool is_inner = layout.vector() >= spatial_;
+    std::array<int64_t, 3> units{};
+    for (size_t i = 0; i < units.size(); ++i)
+      units[i] = static_cast<int64_t>(extent(layout.axes[i]));
+    units[0] = ceil_div(units[0], layout.vector() == kNone ? 1 : lanes_);
+    const double steps = is_inner ? steps_ / extent(layout.vector()) : steps_;
+    const double others = outputs_ / (is_inner ? 1 : extent(layout.vector())) /
+                          extent(layout.axes[1]) / extent(layout.axes[2]);
+    double cycles = 0;
+    for (size_t tails = 0; tails < 8; ++tails) {
+      Sizes piece = sizes;
+      std::array<double, 3> counts{};
+      for (size_t i = 0; i < piece.size(); ++i) {
+        const bool is_tail = (tails >> i & 1) != 0;
+        if (is_tail) piece[i] = units[i] % sizes[i];
+        counts[i] =
+            static_cast<double>(is_tail ? std::min<int64_t>(piece[i], 1) : units[i] / sizes[i]);
+      }
+      const double row_tiles = counts[1] * counts[2];
+      if (row_tiles == 0) continue;
+      const auto rows = static_cast<double>(piece[1] * piece[2]);
+      cycles += counts[0] * row_tiles * steps * step_cycles(work, piece, unrolled);
+      if (!is_inner) {
+        cycles += counts[0] * row_tiles *
+                  (kTileOverhead + (finish * rows * static_cast<double>(piece[0])));
+      } else if (tails % 2 == 0) {
+        cycles += row_tiles * (kTileOverhead + (rows * (finish + static_cast<double>(sizes[0]))));
+      }
+    }
+    return cycles * others;
+  }
+
+  void consider(const Layout& layout) {
+    const Work work = count_work(layout);
+    const int vector = layout.vector();
+    const bool is_inner = vector >= spatial_;
+    const bool unrolled = has_few_taps_ && !is_inner && work.choice.panels.empty();
+    const auto most = [&](size_t i, int64_t limit, int64_t unit) {
+      return layout.axes[i] == kNone ? 1
+                                     : std::min(limit, ceil_div(extents_[layout.axes[i]], unit));
+    };
+    const int64_t room = outputs_ * steps_ < kTinyStage ? 4 : machine_.vector_registers;
+    const std::array finishes{finishing(vector, 1), finishing(vector, static_cast<double>(room))};
+    for (int64_t v = 1; v <= most(0, 8, lanes_); ++v) {
+      for (int64_t r = layout.axes[1] == kNone ? 1 : 2; r <= most(1, 16, 1); ++r) {
+        for (int64_t r2 = layout.axes[2] == kNone ? 1 : 2; r2 <= most(2, 8, 1); ++r2) {
+          const Sizes sizes{v, r, r2};
+          if (v * r * r2 > 1 && !fits(work, sizes, unrolled, room)) break;
+          const auto [finish, detach] = finishes.at(v * r * r2 > room / 4 ? 1 : 0);
+          const double cycles = stage_cycles(layout, work, sizes, unrolled, finish);
+          if (cycles + work.choice.pack_cycles >= best_.total()) continue;
+          best_ = work.choice;
+          best_.cycles = cycles;
+          best_.detach_results = detach;
+          best_.registers = {vector, vector == kNone ? 1 : lanes_, static_cast<int>(v)};
+          if (r > 1) best_.registers.rows.push_back({layout.axes[1], r});
+          if (r2 > 1) best_.registers.rows.push_back({layout.axes[2], r2});
+          if (unrolled) best_.registers.unrolled_inner = static_cast<int>(stage_.inner.size());
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] bool fits(const Work& work, const Sizes& sizes, bool unrolled, int64_t room) const {
+    const int64_t accumulators = sizes[0] * sizes[1] * sizes[2];
+    // The operands that all rows share stay in registers, beside a broadcast and any temporary.
+    const int64_t held = (sizes[1] > 1 ? sizes[0] * sizes[2] : 0) +
+                         (work.arithmetic[7] + work.arithmetic[3] > 1 ? 3 : 1);
+    const double instructions = total(work.arithmetic, sizes) + total(work.loads, sizes);
+    return (accumulators * std::ssize(stage_.reducer.state)) + held <= room &&
+           instructions * (unrolled ? steps_ : 1) <= kMaxTileInstructions;
+  }
+
+  const graph::Graph& graph_;
+  const Machine& machine_;
+  const graph::BufferSet& prepared_;
+  const Stage& stage_;
+  std::vector<graph::Axis> axes_;
+  std::vector<int64_t> extents_;
+  int spatial_;
+  int lanes_;
+  ir::Exprs operands_;
+  double combine_cost_;
+  double results_cost_;
+  double outputs_ = 1;
+  double steps_ = 1;
+  bool has_few_taps_ = false;
+  TileChoice best_;
+};
+
+}  // namespace
+
+TileChoice choose_fold_tile(const Target& target, const Stage& stage) {
+  return FoldModel(target, stage).choose();
+}
+
+}  // namespace einforge::plan
