@@ -15,6 +15,8 @@ def main() -> None:
     for folder in (package and package.submodule_search_locations) or []:
         command = Path(folder, "bin", "einforge")
         if command.exists():
-            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec keeps that.
-            os.execv(command, [command, *sys.argv[1:]])
+            # Python ignores these signals, and the command would inherit that.
+            for number in signal.SIGPIPE, signal.SIGXFSZ:
+                signal.signal(number, signal.SIG_DFL)
+            os.execv(command, [str(command), *sys.argv[1:]])
     sys.exit("einforge: the native command is missing; install the package again")

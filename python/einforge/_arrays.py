@@ -81,7 +81,7 @@ def _from_numpy(array: np.ndarray[Any, Any], title: str, written: bool) -> tvm_f
     return _from_dlpack(array, title, written)
 
 
-def _to_numpy(tensor: tvm_ffi.Tensor) -> np.ndarray[Any, Any]:
+def _to_numpy(tensor: tvm_ffi.Tensor) -> Any:
     try:
         return np.from_dlpack(tensor)
     except (BufferError, RuntimeError):

@@ -1,6 +1,7 @@
 """Calling a compiled kernel."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, final
 
 from tvm_ffi import Tensor
@@ -8,6 +9,8 @@ from tvm_ffi import Tensor
 from einforge._arrays import to_argument, to_callers_type, to_tensor
 from einforge._errors import Error
 from einforge._native import Compiled, NativeError
+
+_Named = dict[str, Any]
 
 
 def _count(noun: str, names: Sequence[str]) -> str:
@@ -24,6 +27,7 @@ class Kernel:
 
     def __init__(self, compiled: Compiled) -> None:
         self._call = compiled.call
+        self._call_with_keywords = compiled.call_with_keywords
         self._inputs = tuple(map(str, compiled.inputs))
         self._updated = frozenset(map(str, compiled.updated))
         self._outputs = tuple(map(str, compiled.outputs))
@@ -75,19 +79,11 @@ class Kernel:
                 return to_callers_type(result, args) if type(result) is Tensor else result
         return self._call_generally(args, out, named)
 
-    def _call_generally(self, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> Any:
+    def _call_generally(self, args: tuple[Any, ...], out: Any, named: _Named) -> Any:
         inputs = self._inputs_by_name(args, named)
         outputs = self._outputs_by_name(out)
-        arguments = [
-            to_argument(value, f"input '{name}'", written=name in self._updated)
-            for name, value in inputs.items()
-        ]
-        for name, value in outputs.items():
-            arguments.append(to_tensor(value, f"output '{name}'", written=True))
-        for name, value in named.items():
-            arguments += name, to_argument(value, f"keyword '{name}'")
         try:
-            returned = self._call(*arguments)
+            returned = self._invoke(inputs, outputs, named)
         except NativeError as error:
             raise error.public() from None
 
@@ -102,7 +98,23 @@ class Kernel:
             ]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _inputs_by_name(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+    def _invoke(self, inputs: _Named, outputs: _Named, keywords: _Named) -> Any:
+        try:
+            flat = [*chain.from_iterable(keywords.items()), *inputs.values(), *outputs.values()]
+            return self._call_with_keywords(len(keywords), *flat)
+        except NativeError:
+            raise
+        except Exception:
+            flat = []  # An argument needs converting, and nothing has run.
+        for name, value in keywords.items():
+            flat += name, to_argument(value, f"keyword '{name}'")
+        for name, value in inputs.items():
+            flat.append(to_argument(value, f"input '{name}'", written=name in self._updated))
+        for name, value in outputs.items():
+            flat.append(to_tensor(value, f"output '{name}'", written=True))
+        return self._call_with_keywords(len(keywords), *flat)
+
+    def _inputs_by_name(self, args: tuple[Any, ...], named: _Named) -> _Named:
         """In call order. Takes the inputs that it finds out of `named`."""
         if len(args) > len(self._inputs):
             raise Error(f"the kernel takes {_count('input', self._inputs)}, but got {len(args)}")
@@ -118,7 +130,7 @@ class Kernel:
                 raise Error(f"input '{name}' is missing: the kernel takes {takes}{others}")
         return inputs
 
-    def _outputs_by_name(self, out: Any) -> dict[str, Any]:
+    def _outputs_by_name(self, out: Any) -> _Named:
         if out is None:
             return {}
         arrays = out if isinstance(out, tuple | list) else [out]

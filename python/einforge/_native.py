@@ -27,6 +27,7 @@ class NativeProgramError(NativeError):
 
 class Compiled(NamedTuple):
     call: Callable[..., Any]
+    call_with_keywords: Callable[..., Any]
     inputs: Sequence[str]
     updated: Sequence[str]
     outputs: Sequence[str]

@@ -24,19 +24,16 @@ Value array_of_texts(const std::vector<std::string>& texts) {
   return Value(std::vector<Value>(texts.begin(), texts.end()));
 }
 
-/// (inputs..., outputs..., (name, value)...), with all the outputs or none. Without them it returns
-/// the result, or an array of several, in which None stands for an updated input.
-Value call(const Kernel& kernel, const runtime::Signature& signature, Arguments& arguments) {
+/// (inputs..., outputs...), with all the outputs or none. Without them it returns the result, or an
+/// array of several, in which None stands for an updated input.
+Value call(const Kernel& kernel, Arguments& arguments, const std::vector<Keyword>& keywords) {
+  const runtime::Signature& signature = KernelAccess::compiled(kernel).kernel.signature();
   const size_t positional = signature.positional();
   std::vector<Argument> inputs;
   inputs.reserve(positional);
   while (inputs.size() < positional) inputs.push_back(arguments.tensor_or_number());
   std::vector<DLTensor> outputs;
-  while (arguments.remaining() > 0 && !arguments.at_text()) outputs.push_back(arguments.tensor());
-  std::vector<Keyword> keywords;
-  while (arguments.remaining() > 0) {
-    keywords.push_back({arguments.text(), arguments.tensor_or_number()});
-  }
+  while (arguments.remaining() > 0) outputs.push_back(arguments.tensor());
 
   if (!outputs.empty()) {
     kernel.run(inputs, outputs, keywords);
@@ -51,6 +48,15 @@ Value call(const Kernel& kernel, const runtime::Signature& signature, Arguments&
   values.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) values.push_back(export_result(i));
   return Value(values);
+}
+
+/// ([name, value], inputs..., outputs...)
+Value call_with_keywords(const Kernel& kernel, Arguments& arguments) {
+  std::vector<Keyword> keywords;
+  for (int64_t left = arguments.integer(); left > 0; --left) {
+    keywords.push_back({arguments.text(), arguments.tensor_or_number()});
+  }
+  return call(kernel, arguments, keywords);
 }
 
 /// The fields of python/einforge/_native.py's Compiled.
@@ -68,11 +74,11 @@ Value describe(const Kernel& kernel) {
     outputs.push_back(output.updated_input ? inputs[*output.updated_input] : output.name);
   }
   const auto plan = kernel.plan();
-  return array_of(make_function([kernel, &signature](Arguments& arguments) {
-                    return call(kernel, signature, arguments);
-                  }),
-                  array_of_texts(inputs), array_of_texts(updated), array_of_texts(outputs),
-                  plan ? Value(*plan) : Value(), kernel.explain(), compiled.report.scratch_bytes);
+  return array_of(
+      make_function([kernel](Arguments& rest) { return call(kernel, rest, {}); }),
+      make_function([kernel](Arguments& rest) { return call_with_keywords(kernel, rest); }),
+      array_of_texts(inputs), array_of_texts(updated), array_of_texts(outputs),
+      plan ? Value(*plan) : Value(), kernel.explain(), compiled.report.scratch_bytes);
 }
 
 /// (program, backend, plan, [name, type or sample], [name, value], [output]) -> (kernel, warnings)

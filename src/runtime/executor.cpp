@@ -99,7 +99,7 @@ class Executor::Run {
       run_alone(schedule_.team_end, schedule_.steps.size());
     }
     if (const std::string* message = failure_.load()) {
-      fail("{}: the index is {}, and the extent is {}", *message, fault_[0], fault_[1]);
+      fail("{} (index {}, extent {})", *message, fault_[0], fault_[1]);
     }
   }
 
