@@ -1,0 +1,76 @@
+"""The wheel stands alone. It is packed from the build that the editable install made."""
+
+import re
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SYSTEM_LIBRARY = r"(libc|libm|libstdc\+\+|libgcc_s|libgomp|ld-linux[-\w]*)\.so\.\d+"
+MATMUL = """
+    a = library.ones((256, 256))
+    y = einforge.compile("y[M, N] +=! a[M, K] * a[K, N]", {"a": a})(a)
+    assert type(y) is type(a) and (y == a @ a).all()
+    assert einforge.__file__.startswith(sys.prefix)
+"""
+
+
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=3000)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    options = ["--no-build-isolation", "--no-deps", "--wheel-dir", folder]
+    run(sys.executable, "-m", "pip", "wheel", *options, ROOT)
+    (path,) = folder.iterdir()
+    return path
+
+
+@pytest.fixture
+def environment(wheel, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(sys.executable, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", wheel)
+    return tmp_path / "venv"
+
+
+def test_contents(wheel, tmp_path):
+    assert "-py3-none-" in wheel.name and wheel.stat().st_size < 50e6
+    with zipfile.ZipFile(wheel) as archive:
+        large = [file.filename for file in archive.infolist() if file.file_size > 2e6]
+        assert large == ["einforge/lib/libeinforge.so"]
+        assert "einforge/py.typed" in archive.namelist()
+        library = archive.extract(large[0], tmp_path)
+
+    needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", library))
+    assert "libgomp.so.1" in needed
+    assert [name for name in needed if not re.fullmatch(SYSTEM_LIBRARY, name)] == []
+    exported = run("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
+    assert 0 < len(exported) < 60
+    assert [line for line in exported if "einforge::" not in line] == []
+
+
+def test_without_torch_or_a_compiler(environment, script):
+    imports = """
+    import sys, einforge, numpy as library
+    assert "torch" not in sys.modules
+    """
+    script(imports + MATMUL, python=environment / "bin/python", PATH="")
+    assert "Checked: True" in run(environment / "bin/einforge", "--check")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", ["einforge, torch as library", "torch as library, einforge"])
+def test_with_torch(environment, script, order):
+    # Lends it this environment's torch. Its own packages come first on the path.
+    (packages,) = environment.glob("lib/python*/site-packages")
+    (packages / "torch.pth").write_text(sysconfig.get_path("purelib"))
+    script(f"\n    import sys, {order}{MATMUL}", python=environment / "bin/python")
