@@ -156,18 +156,23 @@ ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayo
   run_pass("flatten", nests, [&](const Stmt& s) { return flatten_buffers(s, strides, origins); });
   run_pass("unroll", nests, unroll_loops);
   run_pass("simplify unrolled", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
-  // From here on expressions have no control flow...
-  run_pass("predicate", nests, predicate_accesses);
-  run_pass("vectorize", nests, [&](const Stmt& s) { return vectorize_loops(s, machine); });
-  run_pass("expand dots", nests, [&](const Stmt& s) { return expand_dots(s, machine); });
-  run_pass("promote registers", nests, promote_registers);
-  // ...but for the rare paths of math functions.
-  run_pass("legalize", nests, [&](const Stmt& s) { return legalize(s, machine); });
+  {
+    const PassTimer timer("outline");
+    Linker linker(module, std::move(origins), program);
+    program.prepare = linker.link(std::span(nests).first(prepare_count));
+    program.run = linker.link(std::span(nests).subspan(prepare_count));
+  }
 
-  const PassTimer timer("outline");
-  Linker linker(module, std::move(origins), program);
-  program.prepare = linker.link(std::span(nests).first(prepare_count));
-  program.run = linker.link(std::span(nests).subspan(prepare_count));
+  ir::Stmts bodies;
+  for (const ir::Function& function : program.functions) bodies.push_back(function.body);
+  // From here on expressions have no control flow...
+  run_pass("predicate", bodies, predicate_accesses);
+  run_pass("vectorize", bodies, [&](const Stmt& s) { return vectorize_loops(s, machine); });
+  run_pass("expand dots", bodies, [&](const Stmt& s) { return expand_dots(s, machine); });
+  run_pass("promote registers", bodies, promote_registers);
+  // ...but for the rare paths of math functions.
+  run_pass("legalize", bodies, [&](const Stmt& s) { return legalize(s, machine); });
+  for (size_t i = 0; i < bodies.size(); ++i) program.functions[i].body = bodies[i];
   return program;
 }
 
