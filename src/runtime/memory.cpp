@@ -32,10 +32,14 @@ void prefer_huge_pages(void* block, int64_t bytes) {
 }
 
 Memory::Memory(int64_t bytes) {
-  const int64_t alignment = bytes >= kHugePage / 2 ? kHugePage : kPage;
-  size_ = round_up(std::max<int64_t>(bytes, 1), alignment);
-  data_.reset(static_cast<std::byte*>(std::aligned_alloc(alignment, size_)));
-  if (!data_) fail("out of memory: the kernel needs a block of {} bytes", bytes);
+  // The last huge page is worth having if at least half of it is used.
+  size_ =
+      round_up(std::max<int64_t>(bytes, 1), bytes % kHugePage >= kHugePage / 2 ? kHugePage : kPage);
+  void* block = nullptr;
+  if (posix_memalign(&block, size_ >= kHugePage ? kHugePage : kPage, size_) != 0) {
+    fail("out of memory: the kernel needs a block of {} bytes", bytes);
+  }
+  data_.reset(static_cast<std::byte*>(block));
   prefer_huge_pages(data_.get(), size_);
 }
 
