@@ -54,7 +54,8 @@ def einsum(subscripts: str, *operands: Any) -> Any:
 
     The kernel is compiled for these dtypes and shapes, and kept for the next such call.
     """
-    tensors = [_array(operand, f"operand {i}") for i, operand in enumerate(operands)]
+    arrays = [np.asarray(x) if isinstance(x, int | float) else x for x in operands]
+    tensors = [to_tensor(array, f"operand {i}") for i, array in enumerate(arrays)]
     result = _invoke(_native.einsum, [_text(subscripts, "subscripts"), *tensors])
     return to_callers_type(result, operands)
 

@@ -49,6 +49,9 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<einforge.Kernel ({', '.join(self._inputs)}) -> {', '.join(self._outputs)}>"
 
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        return self  # It never changes, so copies of a model can share it.
+
     def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
         """Run the kernel, without the GIL.
 

@@ -1,5 +1,6 @@
 """compile, einsum and Kernel, with good arguments; and the settings."""
 
+import copy
 import gc
 import importlib.metadata
 import json
@@ -44,6 +45,11 @@ def test_inputs_by_name():
     assert_array_equal(kernel(b=B, a=A), A @ B)
     assert_array_equal(kernel(A, b=B), A @ B)
     assert repr(kernel) == "<einforge.Kernel (a, b) -> y>"
+
+
+def test_deep_copy():
+    kernel = copy.deepcopy(einforge.compile(MATMUL, {"a": A, "b": B}))
+    assert_array_equal(kernel(A, B), A @ B)
 
 
 def test_input_named_like_a_parameter():
@@ -118,8 +124,8 @@ def test_scatter_returns_its_target(backend):
     kernel = einforge.compile("counts[bins[P]] +=. 1", inputs, backend=backend)
     assert kernel(counts, bins) is counts
     assert kernel(counts, bins, out=counts) is counts
-    copy = kernel(counts, bins, out=np.empty_like(counts))
-    assert counts.tolist() == copy.tolist() == [3, 0, 6]
+    other = kernel(counts, bins, out=np.empty_like(counts))
+    assert counts.tolist() == other.tolist() == [3, 0, 6]
 
 
 def test_plan_round_trips(recwarn):
@@ -210,6 +216,12 @@ def test_verbose_shows_each_pass_with_its_time(monkeypatch, capfd, tmp_path):
     einforge.compile(MATMUL, {"a": A, "b": B})
     assert capfd.readouterr() == ("", "")
     assert len((tmp_path / "log").read_text().splitlines()) == len(lines)
+
+
+def test_einsum_takes_a_number_as_numpy_does():
+    assert_array_equal(
+        einforge.einsum("i,->i", A[1], 0.1), np.einsum("i,->i", A[1], 0.1), strict=True
+    )
 
 
 def test_einsum_keeps_its_kernels(monkeypatch, capfd):
