@@ -27,14 +27,14 @@ test-full: test
 	cmake --workflow --preset sanitize
 
 lint: install-test
-	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/python tools/tidy.py $(BUILD)
 
 format: install-test
-	clang-format-19 -i $(CXX_FILES)
+	@clang-format-19 -i $(CXX_FILES)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
