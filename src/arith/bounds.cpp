@@ -1,6 +1,7 @@
 // The Simplifier's knowledge of ranges: constant intervals, and proofs from symbolic bounds.
 
 #include <algorithm>
+#include <array>
 
 #include "arith/simplify.h"
 #include "support/integer.h"
@@ -141,6 +142,25 @@ Interval Simplifier::bounds(const Affine& form) {
   for (const auto& [atom, scale] : form.terms)
     sum = add(sum, multiply(bounds(atom), {scale, scale}));
   return sum;
+}
+
+int64_t Simplifier::upper_bound(const Affine& form, int fuel) {
+  const int64_t plain = bounds(form).hi;
+  if (fuel == 0 || form.terms.size() < 2 || !is_small(form)) return plain;
+  // The newest atom is the outermost.
+  for (size_t t = form.terms.size(); t-- > 0;) {
+    const auto& [atom, scale] = form.terms[t];
+    if (atom.op() != Op::Min && atom.op() != Op::Max) continue;
+    std::array<int64_t, 2> sides{plain, plain};
+    for (size_t i = 0; i < sides.size(); ++i) {
+      const Affine side = Affine::of(atom[i]);
+      if (scales_safely(side, scale))
+        sides[i] = upper_bound(form.without(atom).plus(side, scale), fuel - 1);
+    }
+    const bool takes_less = (atom.op() == Op::Min) == (scale > 0);
+    return std::min(plain, takes_less ? std::ranges::min(sides) : std::ranges::max(sides));
+  }
+  return plain;
 }
 
 // Replaces one atom at a time by what bounds it on the side that matters: minima, maxima and

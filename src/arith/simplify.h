@@ -31,6 +31,8 @@ class Simplifier {
 
   /// Of a scalar index.
   Interval bounds(const ir::Expr& e);
+  /// At most bounds(e).hi: it looks into minima and maxima, whose sides may cancel other terms.
+  int64_t upper_bound(const ir::Expr& e) { return upper_bound(Affine::of((*this)(e)), 5); }
   /// False means "not shown", not "false".
   bool proves(const ir::Expr& condition);
 
@@ -47,6 +49,7 @@ class Simplifier {
   ir::Expr simplify_extremum(const ir::Expr& e);
   Interval bounds_of_node(const ir::Expr& e);
   Interval bounds(const Affine& form);
+  int64_t upper_bound(const Affine& form, int fuel);
   bool is_nonnegative(const Affine& form, int fuel = 6);
   void forget();
 

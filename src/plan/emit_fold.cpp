@@ -128,10 +128,7 @@ class FoldTile {
     double chain = 1;
     for (const Axis& axis : inner_) {
       const auto [begin, end] = bounds_of(axis);
-      int64_t length = facts_.bounds(facts_(spatial_.at_point(end - begin))).hi;
-      if (const auto chunk = context_.box.find(axis.var); chunk != context_.box.end()) {
-        length = std::min(length, facts_.bounds(facts_(chunk->second.extent())).hi);
-      }
+      const int64_t length = facts_.upper_bound(spatial_.at_point(end - begin));
       const bool is_vector = lanes_are_inner_ && &axis == &inner_.back();
       lengths.push_back(std::max(
           static_cast<double>(length) / (is_vector ? static_cast<double>(step()) : 1), 1.0));

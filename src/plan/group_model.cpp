@@ -7,6 +7,7 @@
 
 #include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/rewrite.h"
 #include "support/integer.h"
 
 namespace einforge::plan {
@@ -78,7 +79,30 @@ double padded_points(const GroupModel::Member& member, const std::vector<double>
   return points;
 }
 
-bool sweeps(const Stage& stage) { return stage.reducer.kind == graph::ReducerKind::OnlineSoftmax; }
+bool is_online(const Stage& stage) {
+  return stage.reducer.kind == graph::ReducerKind::OnlineSoftmax;
+}
+
+/// A long row of an intermediate is better made and used a chunk at a time.
+Tile chunk_of(const Target& target, const GroupModel::Member& member) {
+  constexpr int64_t kChunk = 1024;
+  const Stage& stage = *member.tiled->stage;
+  const int first = static_cast<int>(stage.axes.size());
+  if (is_online(stage)) return {first, 1};
+  if (!can_split(stage) && member.tiled->choice.registers.vector_axis < first) return {-1};
+  if (stage.kind != graph::StageKind::Reduce || !member.tiled->choice.panels.empty()) return {-1};
+  for (int i = 0; i < std::ssize(stage.inner); ++i) {
+    const graph::Axis& axis = stage.inner[i];
+    const bool reads_intermediate = std::ranges::any_of(stage.loads(), [&](const Expr& load) {
+      return ir::contains(load, axis.var) && target.is_intermediate(load->buffer);
+    });
+    if (member.extents[first + i] >= 4 * kChunk && reads_intermediate &&
+        graph::is_rectangular(stage, axis)) {
+      return {first + i, kChunk};
+    }
+  }
+  return {-1};
+}
 
 /// The position in Stage::all_axes() of each dimension of the outputs.
 size_t axis_of_dimension(const Stage& stage, size_t d) {
@@ -143,11 +167,9 @@ void GroupModel::add(const TiledStage& producer, bool is_needed_outside) {
   Member member = describe(producer);
   member.is_stored = is_needed_outside;
   link_readers(member, static_cast<int>(members_.size()));
-  if (sweeps(stage)) {
-    member.sweep = -1;
-    member.moves_in_sweep.assign(member.extents.size(), false);
-    member.moves_in_sweep.back() = true;
-  }
+  // Chunks do not nest.
+  if (member.sweep < 0 || is_online(stage)) member.chunk = chunk_of(*target_, member);
+  if (member.chunk.axis >= 0) member.sweep = -1;
   members_.push_back(std::move(member));
   writes_.push_back(describe_access(target_->graph,
                                     ir::load(stage.outputs[0], stage.written_indices()),
@@ -167,11 +189,17 @@ void GroupModel::link_readers(Member& member, int number) {
     for (Access& access : reader.accesses) {
       if (std::ranges::find(stage.outputs, access.buffer) == stage.outputs.end()) continue;
       access.producer = number;
-      agree(sweep, sweeps(reading) ? r : reader.sweep);
+      // Results are only computed after the last chunk.
+      const bool is_for_terms =
+          std::ranges::none_of(ir::collect(reading.results, Op::Load),
+                               [&](const Expr& load) { return load->buffer == access.buffer; });
+      agree(sweep, reader.chunk.axis >= 0 && is_for_terms ? r : reader.sweep);
       for (size_t d = 0; d < access.subscripts.size(); ++d) {
         const size_t axis = axis_of_dimension(stage, d);
         for (const auto& scale : access.subscripts[d].scales) {
-          if (reader.moves_in_sweep[scale.first]) member.moves_in_sweep[axis] = true;
+          const bool moves = reader.sweep >= 0 ? reader.moves_in_sweep[scale.first]
+                                               : scale.first == reader.chunk.axis;
+          if (moves) member.moves_in_sweep[axis] = true;
         }
       }
     }
@@ -205,7 +233,8 @@ void GroupModel::fill_sizes(const std::vector<int64_t>& tile,
                             (member.sweep < 0 && member.moves_in_sweep[axis]);
       if (!is_whole) sizes[m][axis] = m == 0 ? static_cast<double>(tile[axis]) : 1;
     }
-    if (sweeps(*member.tiled->stage)) sizes[m].back() = 1;
+    if (member.chunk.axis >= 0)
+      sizes[m][member.chunk.axis] = static_cast<double>(member.chunk.size);
   }
   for (size_t m = 0; m < members_.size(); ++m) {
     for (const Access& access : members_[m].accesses) {
@@ -259,8 +288,11 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
     const Member& member = members_[m];
     const Stage& stage = *member.tiled->stage;
     const std::vector<double>& sizes = scratch_sizes_[m];
-    const int sweep = sweeps(stage) ? static_cast<int>(m) : member.sweep;
-    const double repeats = sweep < 0 ? 1 : static_cast<double>(members_[sweep].extents.back());
+    const Member& host = member.sweep < 0 ? member : members_[member.sweep];
+    const double repeats = host.chunk.axis < 0
+                               ? 1
+                               : static_cast<double>(host.extents[host.chunk.axis]) /
+                                     static_cast<double>(host.chunk.size);
     cycles +=
         repeats * (kMemberOverhead + (member.cycles_per_point * padded_points(member, sizes)));
 
@@ -287,11 +319,14 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
     }
   }
   for (const Fetch& fetch : fetches) cycles += fetch.cycles;
-  const auto overflow = [&](double room) { return std::clamp((live_bytes / room) - 1, 0.0, 1.0); };
-  cycles +=
-      tile_traffic * ((overflow(0.4 * static_cast<double>(machine.l1_bytes)) / kL2Bandwidth) +
-                      (overflow(0.4 * static_cast<double>(machine.l2_bytes)) / kL3Bandwidth) +
-                      (overflow(2.0 * static_cast<double>(machine.l2_bytes)) / kMemoryBandwidth));
+  const auto overflow = [&](int64_t cache) {
+    return std::clamp((live_bytes / (0.4 * static_cast<double>(cache))) - 1, 0.0, 1.0);
+  };
+  cycles += tile_traffic *
+            std::max({overflow(machine.l1_bytes) / kL2Bandwidth,
+                      overflow(machine.l2_bytes) / kL3Bandwidth,
+                      overflow(std::max(machine.l3_bytes / machine.threads, 2 * machine.l2_bytes)) /
+                          kMemoryBandwidth});
 
   double tasks = 1;
   for (size_t axis = 0; axis < tile.size(); ++axis) {
@@ -349,12 +384,13 @@ std::vector<int64_t> GroupModel::candidates(size_t axis) const {
   const auto [panels, preferred] = *unit_sizes;
   std::vector<int64_t> sizes{extent};
   const int64_t threads = target_->machine.threads;
-  for (int64_t parts = 1; sizes.back() > panels && parts < 2 * extent;
-       parts += std::max<int64_t>(parts / 2, 1)) {
+  for (int64_t parts = 1; parts < 2 * extent; parts += std::max<int64_t>(parts / 2, 1)) {
     for (const int64_t count : {parts, parts * threads}) {
-      for (const int64_t unit : {preferred, panels}) {
-        sizes.push_back(std::min(round_up(ceil_div(extent, count), unit), extent));
-      }
+      const int64_t share = ceil_div(extent, count);
+      sizes.push_back(std::min(round_up(share, preferred), extent));
+      // Each other length of tail is more code, so register tiles are only cut to share out a few.
+      if (extent < 4 * threads * preferred)
+        sizes.push_back(std::min(round_up(share, panels), extent));
     }
   }
   std::ranges::sort(sizes, std::greater{});

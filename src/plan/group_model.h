@@ -38,9 +38,11 @@ class GroupModel {
     std::vector<int64_t> steps;  ///< Of its register tile, by axis.
     std::vector<Access> accesses;
     double cycles_per_point = 0;
-    bool is_stored = false;    ///< Whole, because something outside the group reads it.
-    int sweep = -1;            ///< The online softmax that computes it a block at a time, or -1.
-    std::vector<int> follows;  ///< By axis: the root's axis whose tile is its own, or -1.
+    bool is_stored = false;  ///< Whole, because something outside the group reads it.
+    /// A chunk of one of its inner axes, for which producers can be computed; axis -1 if none.
+    Tile chunk{-1};
+    int sweep = -1;                    ///< The member that computes it a chunk at a time, or -1.
+    std::vector<int> follows;          ///< By axis: the root's axis whose tile is its own, or -1.
     std::vector<bool> moves_in_sweep;  ///< By axis.
   };
 

@@ -37,14 +37,14 @@ class StageLoops {
     std::iota(nest_.order.begin(), nest_.order.end(), 0);
   }
 
-  /// The nest has exactly one level, for the caller to attach panels to.
-  Nest build() {
+  /// The nest has exactly one level, for the caller to attach producers to.
+  Nest build(const std::optional<Tile>& chunk) {
     nest_.levels.emplace_back();
     const int vector = nest_.registers.vector_axis;
     if (stage_.kind == graph::StageKind::Map) {
       order_map();
-    } else if (stage_.reducer.kind == graph::ReducerKind::OnlineSoftmax) {
-      tiles().push_back({spatial_, 1});
+    } else if (chunk) {
+      tiles().push_back(*chunk);
     } else if (vector >= 0 && vector < spatial_) {
       block_fold();
     }
@@ -221,10 +221,16 @@ class StageLoops {
 
 Nest build_nest(const Target& target, const GroupModel& group) {
   const std::vector<GroupModel::Member>& members = group.members();
-  const std::vector<std::vector<double>> sizes = group.sizes();
+  std::vector<std::vector<double>> sizes = group.sizes();
   std::vector<Nest> nests;
   for (size_t m = 0; m < members.size(); ++m) {
-    nests.push_back(StageLoops(target, *members[m].tiled, sizes[m]).build());
+    const GroupModel::Member& member = members[m];
+    const bool hosts =
+        std::ranges::count(members, static_cast<int>(m), &GroupModel::Member::sweep) > 0;
+    if (!hosts && member.chunk.axis >= 0)
+      sizes[m][member.chunk.axis] = static_cast<double>(member.extents[member.chunk.axis]);
+    nests.push_back(StageLoops(target, *member.tiled, sizes[m])
+                        .build(hosts ? std::optional(member.chunk) : std::nullopt));
   }
 
   Level tasks{group.tiles(), group.is_parallel() ? Binding::Thread : Binding::Serial};

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/fusion.h"
 #include "plan/nests.h"
 #include "plan/rewrite.h"
 #include "support/integer.h"
@@ -15,9 +15,6 @@ namespace {
 
 using graph::Stage;
 using graph::StageKind;
-
-// Bounds the cost of trying a stage in a group, which keeps planning linear in the stages.
-constexpr size_t kMaxGroupSize = 24;
 
 std::vector<std::string> stage_names(const graph::Graph& graph) {
   std::vector<std::string> names;
@@ -37,7 +34,11 @@ class Planner {
     prepared_ = graph::prepared_buffers(graph_);
     for (const std::string& name : stage_names(graph_)) tile_fold(name);
     prepared_ = graph::prepared_buffers(graph_);
-    form_groups();
+    const std::vector<TiledStage> tiled = tiled_stages();
+    for (const GroupModel& group : form_groups(target_, tiled)) {
+      const bool is_prepared = prepared_.contains(group.members()[0].tiled->stage->outputs[0]);
+      (is_prepared ? plan_.prepare : plan_.run).push_back(build_nest(target_, group));
+    }
     return std::move(plan_);
   }
 
@@ -81,27 +82,29 @@ class Planner {
           is_stream ? 4096 / stage.terms[0].type().bytes() : int64_t{tile.lanes} * tile.vectors;
       const auto row = std::ranges::find(tile.rows, axis, &Tile::axis);
       const int64_t unit =
-          axis == tile.vector_axis ? width : (row == tile.rows.end() ? 1 : 4 * row->size);
+          axis == tile.vector_axis ? width : (row == tile.rows.end() ? 1 : row->size);
       tasks *= static_cast<double>(ceil_div(extents[axis], unit));
     }
     const double threads = std::max(machine_.threads, 2);
     if (tasks >= 4 * threads || (tasks >= threads && std::fmod(tasks, threads) == 0)) return;
 
-    double blocks = std::min(4 * threads, points / kLeastPointsInBlock);
-    for (const ir::Expr& load : ir::collect(stage.terms, ir::Op::Load)) {
-      if (!is_computed(load->buffer)) continue;
-      blocks = std::max(blocks, graph::sample_bytes(graph_, load->buffer) * 4 /
-                                    static_cast<double>(machine_.l2_bytes));
-    }
     const int first = static_cast<int>(stage.axes.size());
+    double blocks = std::min(4 * threads, points / kLeastPointsInBlock);
+    // A producer's part for one block should fit the cache, yet have rows enough to reuse operands.
+    constexpr double kLeastRows = 96;
+    for (const ir::Expr& load : ir::collect(stage.terms, ir::Op::Load)) {
+      if (!target_.is_intermediate(load->buffer)) continue;
+      const double to_fit =
+          graph::sample_bytes(graph_, load->buffer) * 4 / static_cast<double>(machine_.l2_bytes);
+      blocks = std::max(blocks, std::min(to_fit, static_cast<double>(extents[first]) / kLeastRows));
+    }
     const int64_t unit = tile.vector_axis == first ? int64_t{tile.lanes} * tile.vectors : 1;
     const int64_t block = round_up(ceil_div(extents[first], static_cast<int64_t>(blocks)), unit);
-    if (block < extents[first]) rewrite(SplitReduction{name, block});
-  }
-
-  [[nodiscard]] bool is_computed(const ir::Buffer& buffer) const {
-    return !prepared_.contains(buffer) &&
-           std::ranges::find(graph_.inputs, buffer, &graph::Port::buffer) == graph_.inputs.end();
+    // Each block stores a whole set of outputs, which has to be little beside its work.
+    constexpr double kLeastSteps = 64;
+    double steps = static_cast<double>(block);
+    for (size_t i = first + 1; i < extents.size(); ++i) steps *= static_cast<double>(extents[i]);
+    if (block < extents[first] && steps >= kLeastSteps) rewrite(SplitReduction{name, block});
   }
 
   /// The best dot instruction of the machine for `stage`, if it beats plain arithmetic.
@@ -174,61 +177,6 @@ class Planner {
       }
     }
     return tiled;
-  }
-
-  /// From the last stage back, each joins the first group that reads it if that saves time.
-  void form_groups() {
-    const std::vector<TiledStage> tiled = tiled_stages();
-    const graph::BufferSet outputs = graph::output_buffers(graph_);
-    const graph::BufferSet overwritten = graph::overwritten_buffers(graph_);
-    auto reads = graph::reads_of(graph_);
-    std::unordered_map<const Stage*, std::vector<size_t>> panels;
-    for (size_t i = 0; i < tiled.size(); ++i) panels[tiled[i].panel_reader].push_back(i);
-
-    std::map<size_t, GroupModel> groups;  // By the position of the root, which is when they run.
-    std::vector<size_t> group_of(tiled.size());
-    for (size_t i = tiled.size(); i-- > 0;) {
-      const Stage& stage = *tiled[i].stage;
-      if (tiled[i].panel_reader != nullptr) continue;
-      bool may_move = stage.kind != StageKind::Update && !graph::reads_any(stage, overwritten);
-      bool is_needed_outside = false;
-      std::set<size_t> readers;
-      for (const ir::Buffer& output : stage.outputs) {
-        is_needed_outside |= outputs.contains(output);
-        for (const graph::Read& read : reads[output]) readers.insert(group_of[read.stage]);
-      }
-      const auto complete = [&](GroupModel group) {
-        for (const size_t panel : panels[&stage]) group.add(tiled[panel], false);
-        group.optimize();
-        return group;
-      };
-      for (const size_t panel : panels[&stage])
-        may_move &= !graph::reads_any(*tiled[panel].stage, overwritten);
-
-      GroupModel alone = complete({target_, tiled[i]});
-      group_of[i] = i;
-      if (may_move && !readers.empty() && is_prepared(i) == is_prepared(*readers.begin())) {
-        GroupModel& group = groups.at(*readers.begin());
-        if (group.members().size() < kMaxGroupSize) {
-          GroupModel joined = group;
-          joined.add(tiled[i], is_needed_outside || readers.size() > 1);
-          joined = complete(std::move(joined));
-          if (joined.cycles() <= group.cycles() + alone.cycles()) {
-            group = std::move(joined);
-            group_of[i] = *readers.begin();
-          }
-        }
-      }
-      if (group_of[i] == i) groups.emplace(i, std::move(alone));
-      for (const size_t panel : panels[&stage]) group_of[panel] = group_of[i];
-    }
-    for (const auto& [root, group] : groups) {
-      (is_prepared(root) ? plan_.prepare : plan_.run).push_back(build_nest(target_, group));
-    }
-  }
-
-  [[nodiscard]] bool is_prepared(size_t stage) const {
-    return prepared_.contains(graph_.stages[stage].outputs[0]);
   }
 
   graph::Graph& graph_;

@@ -92,11 +92,11 @@ class RegionFinder {
   }
 
   Range clip(const Range& range, const Expr& extent) {
-    const int64_t most = facts_.bounds(facts_(range.extent())).hi;
+    const int64_t most = facts_.upper_bound(range.extent());
     const Range inside{facts_(ir::max(range.first, ir::index(0))),
                        facts_(ir::min(range.last, extent - 1))};
     const Expr count = facts_(inside.extent());
-    if (most >= kMaxTileSize || facts_.bounds(count).hi <= most) return inside;
+    if (most >= kMaxTileSize || facts_.upper_bound(count) <= most) return inside;
     // Clipping hides how short the range is, so say it again.
     return {inside.first, arith::simplify(inside.first + ir::min(count, ir::index(most)) - 1)};
   }
@@ -151,7 +151,7 @@ arith::Box box_of(const Stage& stage, const Region& region) {
 Expr capacity_of(const Range& range, const Expr& whole, arith::Simplifier& facts) {
   // Up to here a fixed capacity is better than a tight one, because its strides are constants.
   constexpr int64_t kSmall = 4096;
-  const int64_t most = std::max<int64_t>(facts.bounds(facts(range.extent())).hi, 0);
+  const int64_t most = std::max<int64_t>(facts.upper_bound(range.extent()), 0);
   if (most >= kMaxTileSize) return whole;
   return most <= kSmall && !ir::as_int(whole) ? ir::index(most) : ir::min(whole, ir::index(most));
 }

@@ -108,7 +108,9 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
     const double plain = vectors_along(axis, fitted) *
                          (vector_cycles(graph, stage.results, var, fitted) + store(fitted));
     if (plain < best.cycles) {
-      const int64_t wanted = weight <= 8 ? 4 : (weight <= 30 ? 2 : 1);
+      int64_t wanted = weight <= 8 ? 4 : (weight <= 30 ? 2 : 1);
+      // A short row, such as a panel's, is done at once.
+      if (extents[axis] <= 2 * wanted * fitted) wanted *= 2;
       best = {{axis, fitted, static_cast<int>(std::min(wanted, ceil_div(extents[axis], fitted)))},
               plain};
     }

@@ -25,6 +25,12 @@ struct Target {
   const graph::Graph& graph;
   const Machine& machine;
   const graph::BufferSet& prepared;
+
+  /// Whether each call computes `buffer`.
+  [[nodiscard]] bool is_intermediate(const ir::Buffer& buffer) const {
+    return !prepared.contains(buffer) &&
+           std::ranges::count(graph.inputs, buffer, &graph::Port::buffer) == 0;
+  }
 };
 
 TileChoice choose_map_tile(const Target& target, const graph::Stage& stage);

@@ -58,6 +58,7 @@ double total(const Counts& counts, const Sizes& sizes) {
 struct Work {
   Counts arithmetic{};
   Counts loads{};
+  Counts guards{};          ///< They fold into constant masks when the taps are unrolled.
   double window_loads = 0;  ///< Of `loads`, those that neighbouring rows share when taps unroll.
   double streams = 0;       ///< Operands whose vectors come from L2 for each row of tiles.
   double slowdown = 1;
@@ -236,9 +237,8 @@ class FoldModel {
         const bool is_fused = stage_.reducer.kind == graph::ReducerKind::Sum &&
                               e == stage_.terms[0] &&
                               (e.op() == Op::Dot || (e.op() == Op::Mul && e.type().is_float()));
-        // Guards mostly vanish: tiles in the interior have none.
         const bool is_guard = e.op() == Op::Guard || (e.type().is_bool() && !e->has_load);
-        work.arithmetic[set] += is_fused || is_guard ? 0 : graph::node_cost(e);
+        (is_guard ? work.guards : work.arithmetic)[set] += is_fused ? 0 : graph::node_cost(e);
         return true;
       }
       const double cost = is_packed ? 1 : access_cost(graph_, e, var(vector), lanes_);
@@ -294,7 +294,8 @@ class FoldModel {
     const double bound =
         std::max({total(work.arithmetic, sizes) / kPorts, loads / kPorts, latency,
                   work.streams * kL2CyclesPerVector * static_cast<double>(sizes[0])});
-    return (bound + (0.08 * loads) + (unrolled ? 0 : 0.3)) * work.slowdown;
+    const double looping = unrolled ? 0 : 0.3 + (0.25 * total(work.guards, sizes));
+    return (bound + (0.08 * loads) + looping) * work.slowdown;
   }
 
   /// Adds up the full tiles and the tails along each tile axis.
@@ -334,9 +335,12 @@ class FoldModel {
 
   void consider(const Layout& layout) {
     const Work work = count_work(layout);
+    consider_sizes(layout, work, false);
+    if (has_few_taps_ && layout.vector() < spatial_) consider_sizes(layout, work, true);
+  }
+
+  void consider_sizes(const Layout& layout, const Work& work, bool unrolled) {
     const int vector = layout.vector();
-    const bool is_inner = vector >= spatial_;
-    const bool unrolled = has_few_taps_ && !is_inner && work.choice.panels.empty();
     const auto most = [&](size_t i, int64_t limit, int64_t unit) {
       return layout.axes[i] == kNone ? 1
                                      : std::min(limit, ceil_div(extents_[layout.axes[i]], unit));
@@ -349,7 +353,8 @@ class FoldModel {
           const Sizes sizes{v, r, r2};
           if (v * r * r2 > 1 && !fits(work, sizes, unrolled, room)) break;
           const auto [finish, detach] = finishes.at(v * r * r2 > room / 4 ? 1 : 0);
-          const double cycles = stage_cycles(layout, work, sizes, unrolled, finish);
+          const double cycles = stage_cycles(layout, work, sizes, unrolled, finish) *
+                                awkwardness(layout, work, sizes);
           if (cycles + work.choice.pack_cycles >= best_.total()) continue;
           best_ = work.choice;
           best_.cycles = cycles;
@@ -361,6 +366,28 @@ class FoldModel {
         }
       }
     }
+  }
+
+  /// Breaks near ties against what the counts miss.
+  [[nodiscard]] double awkwardness(const Layout& layout, const Work& work,
+                                   const Sizes& sizes) const {
+    double factor = 1;
+    // A tail is more code, and its tiles cannot be shared out evenly.
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const int64_t step = sizes[i] * (i == 0 ? lanes_ : 1);
+      if (sizes[i] > 1 && extents_[layout.axes[i]] % step != 0) factor *= i == 0 ? 1.03 : 1.005;
+    }
+    // Whatever its sample, a named size may leave most lanes idle.
+    if (layout.vector() != kNone && layout.vector() < spatial_ &&
+        !ir::as_int(axes_[layout.vector()].end))
+      factor *= 1.15;
+    // Rows along an outer axis lie far apart, and force large tiles on the whole group.
+    if (layout.axes[1] != kNone) factor *= 1 + (0.007 * (spatial_ - layout.axes[1]));
+    // Each row that loads vectors of its own is a stream, and many evict each other.
+    const double streams =
+        (work.loads[3] + work.loads[5] + work.loads[7]) > 0 ? static_cast<double>(sizes[1]) : 1;
+    const bool shares = work.loads[1] + work.window_loads > 0;
+    return factor * (1 + (0.05 * std::max(streams - (shares ? 6 : 1), 0.0)));
   }
 
   [[nodiscard]] bool fits(const Work& work, const Sizes& sizes, bool unrolled, int64_t room) const {

@@ -1,0 +1,179 @@
+// What the model's plans must achieve on any machine. Nothing here is run or timed.
+
+#include <gmock/gmock.h>
+
+#include <map>
+
+#include "codegen/host.h"
+#include "codegen/native.h"
+#include "driver/pipeline.h"
+#include "frontend/einsum.h"
+#include "ir/traverse.h"
+#include "lower/lower.h"
+#include "support/error.h"
+#include "support/log.h"
+
+namespace einforge {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+using Tensors = std::vector<std::pair<std::string, std::string>>;
+
+const std::string kMatmul = "y[M, N] +=! a[M, K] * b[K, N]";
+const std::string kAttention =
+    "s[H, I, J] +=! q[H, I, D] * k[H, J, D]; m[H, I] >=! s[H, I, J];"
+    "e[H, I, J] = exp(s[H, I, J] - m[H, I]); z[H, I] +=! e[H, I, J];"
+    "p[H, I, J] = e[H, I, J] / z[H, I]; y[H, I, D] +=! p[H, I, J] * v[H, J, D]";
+
+class Planner : public testing::TestWithParam<std::string> {
+ protected:
+  Planner() { machine.threads = 4; }
+
+  void build(const std::string& text, const Tensors& inputs, const Tensors& constants = {},
+             const std::optional<std::string>& hint = {}) {
+    frontend::EinsumProgram source{text};
+    for (const auto& [name, type] : inputs) source.inputs.push_back(frontend::parse_declaration(name, type));
+    for (const auto& [name, type] : constants) source.constants.push_back(frontend::parse_declaration(name, type));
+    planned = driver::plan_graph(frontend::build_graph(source), machine, hint);
+    program = lower::lower(planned.module, machine, lower::ArgumentLayout::Dense);
+  }
+
+  [[nodiscard]] int64_t scratch_bytes() const {
+    int64_t shared = 0;
+    int64_t own = 0;
+    for (const ir::Expr& bytes : program.run.shared_bytes) shared += planned.graph.sample(bytes);
+    for (const ir::Launch& launch : program.run.launches) {
+      int64_t sum = 0;
+      for (const ir::Expr& bytes : launch.private_bytes) sum += planned.graph.sample(bytes);
+      own = std::max(own, sum);
+    }
+    return shared + (own * machine.threads);
+  }
+
+  /// Whether every tensor access of a call is a broadcast or a run of neighbours.
+  [[nodiscard]] bool has_no_gathers() const {
+    bool found = false;
+    for (const ir::Launch& launch : program.run.launches) {
+      const ir::Stmt& body = program.functions[launch.function].body;
+      const auto note = [&](const ir::Expr& index) {
+        found |= index.type().is_vector() && (index.op() != ir::Op::Ramp || !ir::is_const(index[1], 1));
+      };
+      ir::visit(ir::exprs_of(body), [&](const ir::Expr& e) {
+        if (e->buffer) note(e[0]);
+        return true;
+      });
+      ir::visit(body, [&](const ir::Stmt& stmt) {
+        if (const auto* write = ir::as<ir::Store>(stmt)) note(write->indices[0]);
+      });
+    }
+    return !found;
+  }
+
+  [[nodiscard]] std::string assembly() const { return codegen::compile_assembly(program.functions, machine); }
+
+  Machine machine = codegen::baseline_machine(GetParam());
+  driver::Planned planned;
+  ir::Program program;
+};
+
+INSTANTIATE_TEST_SUITE_P(Isas, Planner, testing::Values("avx512", "avx2", "neon"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(Planner, AProductFillsTheRegistersWithVectorFmas) {
+  build(kMatmul, {{"a", "float32[601, 700]"}, {"b", "float32[700, 803]"}});
+  const plan::RegisterTile& tile = planned.plan.run.at(0).registers;
+  EXPECT_EQ(tile.lanes * 4, machine.vector_bytes);
+  EXPECT_THAT(tile.vectors * tile.rows.at(0).size,
+              testing::AllOf(testing::Gt(machine.vector_registers / 2), testing::Lt(machine.vector_registers)));
+  const std::map<std::string, std::string> fma{
+      {"avx512", "vfmadd...ps.*zmm"}, {"avx2", "vfmadd...ps.*ymm"}, {"neon", "fmla.*4s"}};
+  EXPECT_THAT(assembly(), ContainsRegex(fma.at(GetParam())));
+  EXPECT_TRUE(has_no_gathers());
+}
+
+TEST_P(Planner, ConstantsArePackedOnceAndEpiloguesFused) {
+  build("t[M, N] +=! x[M, K] * w[N, K]; y[M, N] = max(t[M, N] + b[N], 0.0)",
+        {{"x", "float32[rows:64, 512]"}}, {{"w", "float32[1000, 512]"}, {"b", "float32[1000]"}});
+  EXPECT_EQ(program.prepare.launches.size(), 1);
+  EXPECT_EQ(program.run.launches.size(), 1);
+  EXPECT_EQ(scratch_bytes(), 0);
+  EXPECT_TRUE(has_no_gathers());
+}
+
+TEST_P(Planner, ByteProductsUseTheDotInstruction) {
+  build("y[M, N] +=! x[M, K].cast(`int32`) * w[K, N].cast(`int32`)", {{"x", "int8[64, 510]"}},
+        {{"w", "int8[510, 256]"}});
+  EXPECT_THAT(assembly(), ContainsRegex("vpdpbusd|sdot"));
+}
+
+TEST_P(Planner, ConvolutionsAndTranspositionsNeedNoGathers) {
+  build("y[F, H, W] +=! x[C, H * 2 + R - 1, W * 2 + S - 1].when([H * 2 + R >= 1, W * 2 + S >= 1], 0.0)"
+        " * w[F, C, R, S] where H in 26, W in 26",
+        {{"x", "float32[40, 52, 52]"}}, {{"w", "float32[96, 40, 3, 3]"}});
+  EXPECT_TRUE(has_no_gathers());
+  build("y[C, R] = x[R, C] + z[C, R]", {{"x", "float32[300, 502]"}, {"z", "float32[502, 300]"}});
+  EXPECT_TRUE(has_no_gathers());
+}
+
+TEST_P(Planner, LongAttentionIsOneLaunchWithLittleScratch) {
+  const std::string type = "float32[8, 8192, 64]";
+  build(kAttention, {{"q", type}, {"k", type}, {"v", type}});
+  EXPECT_THAT(planned.explanation, HasSubstr("online"));
+  EXPECT_EQ(program.run.launches.size(), 1);
+  EXPECT_LT(scratch_bytes(), 8 << 20);
+}
+
+TEST_P(Planner, ATotalNeverStoresItsLargeOperand) {
+  build("d[I, J] +=! a[I, K] * a[J, K]; y[] +=! tanh(d[I, J])", {{"a", "float32[16384, 64]"}});
+  EXPECT_LT(scratch_bytes(), 16 << 20);
+}
+
+TEST_P(Planner, ThreadsGetEnoughTasksAndTinyWorkGetsNone) {
+  machine.threads = 64;
+  const std::string big = "float32[2048, 2048]";
+  for (const std::string& text : {kMatmul, std::string("y[] +=! a[M, K] * b[M, K]"), std::string("y[K] +=! a[M, K]")}) {
+    build(text, {{"a", big}, {"b", big}});
+    const ir::Launch& first = program.run.launches.at(0);
+    EXPECT_TRUE(first.parallel) << text;
+    EXPECT_GE(planned.graph.sample(first.tasks), 56) << text;
+  }
+  build(kMatmul, {{"a", "float32[8, 8]"}, {"b", "float32[8, 8]"}});
+  EXPECT_FALSE(program.run.launches.at(0).parallel);
+}
+
+TEST_P(Planner, IdenticalLayersShareCodeAndScratch) {
+  std::string text;
+  for (int i = 1; i <= 12; ++i) text += fmt::format("t{}[M, N] +=! t{}[K, M] * w[K, N]\n", i, i - 1);
+  build(text, {{"t0", "float32[512, 512]"}, {"w", "float32[512, 512]"}});
+  EXPECT_GE(program.run.launches.size(), 6);
+  EXPECT_LE(program.functions.size(), 2);
+  EXPECT_LE(program.run.shared_bytes.size(), 2);
+}
+
+TEST_P(Planner, APlanThatDoesNotFitIsReplacedWithAWarning) {
+  const Tensors inputs{{"a", "float32[64, 64]"}, {"b", "float32[64, 64]"}};
+  build("z[M] +=! a[M, K]", inputs);
+  const std::string other = plan::to_json(planned.plan);
+  build(kMatmul, inputs);
+  const std::string own = plan::to_json(planned.plan);
+  plan::Plan wide = planned.plan;
+  wide.run[0].registers.lanes = 5;
+  for (const std::string& hint : {other, plan::to_json(wide), own.substr(0, own.size() / 2), std::string("[]"),
+                                  std::string(R"({"version": 99})"), std::string(100000, '[')}) {
+    const WarningCollector collector;
+    build(kMatmul, inputs, {}, hint);
+    EXPECT_THAT(collector.warnings(), testing::ElementsAre(HasSubstr("does not fit")));
+    EXPECT_EQ(plan::to_json(planned.plan), own);
+  }
+}
+
+TEST_P(Planner, TheExplanationCountsTheWork) {
+  build("t[M, N] +=! a[M, K] * b[K, N]; y[M, N] = t[M, N] + 1.0", {{"a", "float32[500, 1000]"}, {"b", "float32[1000, 250]"}});
+  EXPECT_THAT(planned.explanation, testing::AllOf(HasSubstr("250 MFLOP"), HasSubstr("3 MB"), HasSubstr("500 kB"),
+                                                  HasSubstr("never stored: t"), HasSubstr("packed"), Not(HasSubstr("scalar"))));
+}
+
+}  // namespace
+}  // namespace einforge
