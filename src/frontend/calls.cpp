@@ -203,7 +203,7 @@ Value Translator::real_literal(const Node& call) {
 }
 
 Value Translator::converted(const Node& value, const Node& dtype, bool keeps_bits) {
-  const Value original = translate(value);
+  Value original = translate(value);
   if (!original.custom.empty() && original.custom == text(dtype)) return original;
   const ir::Type wanted = type(dtype);
   return at(dtype.span, [&](Arithmetic& arithmetic) {

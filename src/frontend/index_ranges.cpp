@@ -57,7 +57,7 @@ bool IndexRanges::fits_int32(const Expr& e) {
 
 bool IndexRanges::is_nonnegative(const Expr& e) { return facts_.proves(ir::le(ir::index(0), e)); }
 
-bool IndexRanges::is_zero(const Expr& e) { return ir::is_const(facts_(e), 0); }
+Expr IndexRanges::simplified(const Expr& e) { return e->has_load ? e : facts_(e); }
 
 bool IndexRanges::is_size(const Expr& e) const { return e.op() == Op::Var && !axes_.contains(e); }
 

@@ -25,7 +25,8 @@ class IndexRanges {
   Magnitude magnitude(const ir::Expr& e);
   bool fits_int32(const ir::Expr& e);
   bool is_nonnegative(const ir::Expr& e);
-  bool is_zero(const ir::Expr& e);
+  /// Leaves alone an index that loads.
+  ir::Expr simplified(const ir::Expr& e);
   [[nodiscard]] bool is_size(const ir::Expr& e) const;
   /// Whether `e` is index arithmetic on named sizes and constants alone.
   [[nodiscard]] bool is_known_at_call(const ir::Expr& e) const;

@@ -45,7 +45,8 @@ void Translator::add_axis(const AxisUse& use) {
 Expr Translator::range_end(const Node& node) {
   const Value value = translate(node);
   return at(node.span, [&](Arithmetic& arithmetic) {
-    const Expr end = arithmetic.as_index(value);
+    // Later extents are built on this one, and would otherwise grow with each statement.
+    Expr end = arithmetic.ranges().simplified(arithmetic.as_index(value));
     if (end.op() != ir::Op::Cast || end[0].type().bits < 64) return end;
     // Keeps arithmetic on the axis from overflowing, whatever the data holds.
     return ir::min(ir::max(end, ir::index(-kMaxExtent)), ir::index(kMaxExtent));
@@ -130,7 +131,7 @@ ir::Exprs Translator::indices(const Node& subscript) {
     result.push_back(
         at(subscript[i].span, [&](Arithmetic& arithmetic) { return arithmetic.as_index(value); }));
   }
-  if (result.size() > rank && !arithmetic_.ranges().is_zero(result.front())) {
+  if (result.size() > rank && !ir::is_const(arithmetic_.ranges().simplified(result.front()), 0)) {
     source_.fail(subscript[1].span, "'{0}' is a scalar: write {0}[] or {0}[0]", subscript[0].text);
   }
   result.resize(rank, ir::index(0));

@@ -179,7 +179,10 @@ class StageChecker {
   bool is_safe(const Expr& e, Context& context) {
     if (is_plainly_safe(e)) return true;
     if (e->has_check || !effort_.spend(1)) return false;
-    if (const auto known = context.safe.find(e); known != context.safe.end()) return known->second;
+    for (const Context* c = &context; c != nullptr && effort_.spend(1); c = c->parent) {
+      const auto known = c->safe.find(e);
+      if (known != c->safe.end() && (known->second || c == &context)) return known->second;
+    }
     bool safe = true;
     for (size_t i = 0; safe && i < e->args.size(); ++i) {
       safe = is_safe(e[i], context_of_operand(e, i, context));

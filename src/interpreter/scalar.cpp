@@ -240,10 +240,6 @@ CFunction caller_for(const ir::Expr& call) {
 
 Cell read_element(Type type, const std::byte* address) {
   if (type.code == ir::TypeCode::Opaque) return {.where = address};
-  if (type == ir::kFloat32) {
-    // A conversion would turn a signalling NaN into a quiet one.
-    if (const auto value = read_as<float>(address); !std::isnan(value)) return of_real(value);
-  }
   switch (type.bits) {
     case 8: return from_bits(type, read_as<uint8_t>(address));
     case 16: return from_bits(type, read_as<uint16_t>(address));

@@ -1,6 +1,8 @@
 #include "interpreter/tape.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <functional>
 #include <utility>
 
@@ -15,6 +17,13 @@ using ir::Op;
 template <class Compute>
 void fill(Column result, size_t count, const Compute& compute) {
   for (size_t lane = 0; lane < count; ++lane) result.cells[lane] = compute(lane);
+}
+
+Cell read_single(const std::byte* address) {
+  float value = 0;
+  std::memcpy(&value, address, sizeof value);
+  // A conversion would turn a signalling NaN into a quiet one.
+  return std::isnan(value) ? read_element(ir::kFloat32, address) : Cell{.real = value};
 }
 
 /// The operators that most of the time goes to, without a call for each lane.
@@ -102,11 +111,17 @@ void Tape::run(size_t count) const {
 void Tape::load(const Step& step, size_t count) {
   const Tensor& tensor = *step.tensor;
   const auto width = static_cast<size_t>(tensor.type.bytes());
-  fill(step.result, count, [&](size_t lane) {
-    if (step.active[lane].integer == 0) return Cell{};
-    return read_element(tensor.type,
-                        tensor.data + (checked_offset(tensor, step.operands.data(), lane) * width));
-  });
+  const auto read_with = [&](const auto& read) {
+    fill(step.result, count, [&](size_t lane) {
+      if (step.active[lane].integer == 0) return Cell{};
+      return read(tensor.data + (checked_offset(tensor, step.operands.data(), lane) * width));
+    });
+  };
+  if (tensor.type == ir::kFloat32) {
+    read_with([](const std::byte* address) { return read_single(address); });
+  } else {
+    read_with([&](const std::byte* address) { return read_element(tensor.type, address); });
+  }
 }
 
 void Tape::execute(const Step& step, size_t count) {

@@ -245,7 +245,8 @@ class Generator:
 
     def condition(self, axes):
         if self.chance(0.2):
-            return f"({self.condition(axes)} {self.pick('&', '|', 'and', 'or')} {self.condition(axes)})"
+            joint = self.pick("&", "|", "and", "or")
+            return f"({self.condition(axes)} {joint} {self.condition(axes)})"
         comparison = self.pick("<", "<=", ">", ">=", "==", "!=")
         if axes and self.chance(0.5):
             left = self.pick("{}", "{} % 3", "{} + 2").format(self.pick(*axes))

@@ -153,6 +153,12 @@ def test_extents_follow_named_sizes(backend):
         assert_same(kernel(V[:n]), want, 1e-6)
 
 
+def test_extents_built_on_extents_do_not_grow():
+    step = "t{1}[P] = t{0}[P] where P in t{0}.val(0) + t{0}.val(0) - t{0}.val(0);"
+    program = "".join(step.format(i, i + 1) for i in range(1000))
+    assert_same(einforge.compile(program, {"t0": "float32[n:4]"}, backend="interpreter")(V), V)
+
+
 def test_a_size_that_no_shape_gives_comes_by_keyword(backend):
     kernel = einforge.compile("o[P] = v[P] where P in count:4", {"v": V}, backend=backend)
     assert_same(kernel(V), V[:4])

@@ -45,6 +45,9 @@ def test_compiled_code_agrees_with_the_reference(seed):
     ):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         if tolerance:
-            np.testing.assert_allclose(got, want, rtol=0, atol=tolerance, err_msg=name)
+            # In a long chain the bound can outgrow the values themselves.
+            largest = float(np.abs(want[np.isfinite(want)]).max(initial=0))
+            allowed = min(tolerance, 0.01 * largest + 1e-5)
+            np.testing.assert_allclose(got, want, rtol=0, atol=allowed, err_msg=name)
         else:
             np.testing.assert_array_equal(got, want, err_msg=name)

@@ -60,6 +60,13 @@ TEST_F(Bounds, DemotesAGuardThatProtectsNothing) {
   EXPECT_EQ(graph.stages[0].terms[0].op(), Op::Select);
 }
 
+TEST_F(Bounds, DemotesGuardsWhoseConditionsAndSidesShareALoad) {
+  Expr value = read(i - 1, index(8));
+  for (int level = 0; level < 60; ++level) value = padded(ir::lt(value, value * value), value);
+  const Graph graph = checked(padded(ir::lt(index(0), i), value), index(8), index(1));
+  EXPECT_EQ(ir::collect(graph.stages[0].terms, Op::Guard).size(), 1);
+}
+
 TEST_F(Bounds, ReportsAValueThatIsOutOfRange) {
   EXPECT_THAT([&] { return checked(read(i + j, index(9)), index(8), index(3)); },
               testing::ThrowsMessage<OutOfRange>(testing::HasSubstr("can be 9")));
