@@ -28,6 +28,17 @@ int math_cost(ir::MathFn fn) {
   }
 }
 
+/// For a range that data decides: one that starts at a fixed place is probably most of a dimension.
+int64_t guess_extent(const Graph& graph, const Stage& stage, const Axis& axis) {
+  constexpr int64_t kTypicalRow = 32;
+  for (const Expr& load : axis.begin->has_load ? ir::Exprs{} : stage.loads()) {
+    const auto subscript = std::ranges::find(load->args, axis.var);
+    if (subscript != load->args.end())
+      return graph.sample(load->buffer->shape[subscript - load->args.begin()]);
+  }
+  return kTypicalRow;
+}
+
 }  // namespace
 
 int node_cost(const Expr& e) {
@@ -61,8 +72,8 @@ std::unordered_map<ir::Buffer, std::vector<Read>> reads_of(const Graph& graph) {
   return reads;
 }
 
-BufferSet output_buffers(const Graph& graph) {
-  BufferSet buffers;
+BufferSet stored_buffers(const Graph& graph) {
+  BufferSet buffers = overwritten_buffers(graph);
   for (const Port& port : graph.outputs) buffers.insert(port.buffer);
   return buffers;
 }
@@ -95,14 +106,14 @@ BufferSet prepared_buffers(const Graph& graph) {
   // Widening and padding may grow a constant, but an outer product of two is not worth keeping.
   constexpr double kMaxGrowth = 16;
   constexpr double kAlwaysKept = 1 << 20;
-  const BufferSet outputs = output_buffers(graph);
+  const BufferSet stored = stored_buffers(graph);
   BufferSet prepared;
   for (const Port& port : graph.constants) prepared.insert(port.buffer);
   if (prepared.empty()) return prepared;
   for (const Stage& stage : graph.stages) {
     if (stage.kind == StageKind::Update || !needs_no_call(graph, stage.exprs(), prepared) ||
         !needs_no_call(graph, stage.outputs.front()->shape, prepared) ||
-        std::ranges::any_of(stage.outputs, [&](const auto& b) { return outputs.contains(b); })) {
+        std::ranges::any_of(stage.outputs, [&](const auto& b) { return stored.contains(b); })) {
       continue;
     }
     double read = 0;
@@ -124,12 +135,13 @@ bool is_rectangular(const Stage& stage, const Axis& axis) {
 
 arith::Box with_inner_ranges(const Stage& stage, arith::Box box) {
   const auto tighter = [](Op op, const Expr& own, const Expr& given) {
-    if (!own || own->has_load) return given;
+    if (!own) return given;
     return given ? ir::binary(op, own, given) : own;
   };
   for (const Axis& axis : stage.inner) {
-    const Expr first = arith::range_of(axis.begin, box).first;
-    const Expr last = arith::range_of(axis.end - 1, box).last;
+    // A loaded end may be clamped, but to a limit that no loop should go near.
+    const Expr first = axis.begin->has_load ? Expr() : arith::range_of(axis.begin, box).first;
+    const Expr last = axis.end->has_load ? Expr() : arith::range_of(axis.end - 1, box).last;
     arith::Range& range = box[axis.var];
     range = {tighter(Op::Max, first, range.first), tighter(Op::Min, last, range.last)};
   }
@@ -144,13 +156,12 @@ arith::Box whole_box(const Stage& stage) {
 }
 
 std::vector<int64_t> sample_extents(const Graph& graph, const Stage& stage) {
-  constexpr int64_t kTypicalRow = 32;
   const arith::Box box = whole_box(stage);
   std::vector<int64_t> extents;
   for (const Axis& axis : stage.all_axes()) {
     const arith::Range& range = box.at(axis.var);
     extents.push_back(range.is_bounded() ? std::max<int64_t>(graph.sample(range.extent()), 0)
-                                         : kTypicalRow);
+                                         : guess_extent(graph, stage, axis));
   }
   return extents;
 }

@@ -24,7 +24,7 @@ bool is_too_large(const Expr& e) {
 struct Uses {
   explicit Uses(const Graph& graph)
       : reads(reads_of(graph)),
-        outputs(output_buffers(graph)),
+        outputs(stored_buffers(graph)),
         overwritten(overwritten_buffers(graph)),
         prepared(prepared_buffers(graph)) {}
 

@@ -35,7 +35,12 @@ class Predicator {
     if (e->args.empty()) return e;
     // What touches no memory is the same under every mask.
     const Expr& key = e->has_load || e->has_check ? mask : always_;
-    if (const auto known = done_[key].find(e); known != done_[key].end()) return known->second;
+    // What was computed under a wider mask serves a narrower one too.
+    for (Expr wider = key;; wider = wider.op() == Op::And ? wider[0] : always_) {
+      if (const auto known = done_[wider].find(e); known != done_[wider].end())
+        return known->second;
+      if (wider == always_) break;
+    }
     Expr result = rewrite_node(e, key);
     done_[key].emplace(e, result);
     return result;
@@ -46,11 +51,11 @@ class Predicator {
       const Expr condition = rewrite(e[0], mask);
       const Expr a = rewrite(e[1], ir::logical_and(mask, condition));
       const Expr b = rewrite(e[2], ir::logical_and(mask, ir::logical_not(condition)));
-      const bool b_is_zero = b.op() == Op::Const && b == ir::constant(b.type(), 0);
-      // A masked load gives the zeros by itself.
-      return a.op() == Op::MaskedLoad && e[1].op() == Op::Load && b_is_zero
-                 ? a
-                 : ir::select(condition, a, b);
+      // A load with just this mask gives the zeros by itself.
+      const bool is_zero_elsewhere = a.op() == Op::MaskedLoad &&
+                                     a[1] == ir::logical_and(mask, condition) &&
+                                     b.op() == Op::Const && b == ir::constant(b.type(), 0);
+      return is_zero_elsewhere ? a : ir::select(condition, a, b);
     }
     ir::Exprs args;
     for (const Expr& arg : e->args) args.push_back(rewrite(arg, mask));

@@ -78,7 +78,9 @@ int64_t panel_width(const graph::Stage& stage, const Expr& var) {
 bool can_tile_in_registers(const graph::Stage& stage, const Expr& var) {
   const arith::Box moving{{var, {ir::index(0), ir::index(1)}}};
   return std::ranges::all_of(stage.inner, [&](const graph::Axis& axis) {
-    return arith::range_of(axis.begin, moving).is_bounded() &&
+    const ir::Exprs loads = ir::collect({axis.begin, axis.end}, Op::Load);
+    return std::ranges::none_of(loads, [&](const Expr& load) { return ir::contains(load, var); }) &&
+           arith::range_of(axis.begin, moving).is_bounded() &&
            arith::range_of(axis.end, moving).is_bounded();
   });
 }

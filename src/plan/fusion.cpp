@@ -22,7 +22,7 @@ class Grouper {
   Grouper(const Target& target, const std::vector<TiledStage>& stages)
       : target_(target),
         stages_(stages),
-        outputs_(graph::output_buffers(target.graph)),
+        outputs_(graph::stored_buffers(target.graph)),
         nodes_(stages.size()) {
     const graph::BufferSet overwritten = graph::overwritten_buffers(target.graph);
     std::unordered_map<ir::Buffer, size_t> producers;

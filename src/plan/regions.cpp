@@ -93,8 +93,8 @@ class RegionFinder {
 
   Range clip(const Range& range, const Expr& extent) {
     const int64_t most = facts_.upper_bound(range.extent());
-    const Range inside{facts_(ir::max(range.first, ir::index(0))),
-                       facts_(ir::min(range.last, extent - 1))};
+    Range inside{facts_(ir::max(range.first, ir::index(0))),
+                 facts_(ir::min(range.last, extent - 1))};
     const Expr count = facts_(inside.extent());
     if (most >= kMaxTileSize || facts_.upper_bound(count) <= most) return inside;
     // Clipping hides how short the range is, so say it again.

@@ -79,7 +79,7 @@ Expr hoist_factors(const Expr& term, const Expr& var, const Expr& weight, Expr& 
   const size_t side = term.op() == Op::Div || ir::contains(term[0], weight) ? 0 : 1;
   const Expr& other = term[1 - side];
   if (ir::contains(other, weight)) return term;
-  const Expr rest = hoist_factors(term[side], var, weight, total, weights);
+  Expr rest = hoist_factors(term[side], var, weight, total, weights);
   if (ir::contains(other, var)) return ir::binary(term.op(), rest, other);
   total = ir::binary(term.op(), total, other);
   return rest;
@@ -160,7 +160,7 @@ std::optional<Softmax> match(const Graph& graph, const Stage& maximum) {
   }
   if (!softmax) return std::nullopt;
   const ir::Buffer& weights = graph.stages[softmax->weights].outputs[0];
-  if (graph::output_buffers(graph).contains(weights)) return std::nullopt;
+  if (graph::stored_buffers(graph).contains(weights)) return std::nullopt;
 
   arith::Simplifier facts = graph.simplifier(maximum);
   // The blocks cover the weights' axis, so the range must lie in it.

@@ -50,9 +50,11 @@ ir::ExprMap usual_outcomes(const graph::Graph& graph, const graph::Stage& stage)
   const std::vector<int64_t> extents = graph::sample_extents(graph, stage);
   ir::ExprMap centre;
   for (size_t i = 0; i < axes.size(); ++i) centre[axes[i].var] = ir::index((extents[i] - 1) / 2);
+  for (const graph::Size& size : graph.sizes) centre[size.var] = ir::index(size.sample);
   ir::ExprMap outcomes;
   for (const Expr& e : comparisons) {
-    outcomes[e] = ir::boolean(graph.sample(ir::substitute(e, centre)) != 0);
+    const Expr outcome = ir::substitute(e, centre);
+    if (outcome.op() == Op::Const) outcomes[e] = outcome;
   }
   return outcomes;
 }

@@ -99,7 +99,7 @@ void check_loops(const Stage& stage, const Nest& nest, bool is_root) {
 class Validator {
  public:
   explicit Validator(const graph::Graph& graph)
-      : graph_(graph), reads_(graph::reads_of(graph)), outputs_(graph::output_buffers(graph)) {
+      : graph_(graph), reads_(graph::reads_of(graph)), outputs_(graph::stored_buffers(graph)) {
     for (const Stage& stage : graph.stages) placement_.stages.emplace(stage.name(), &stage);
   }
 
