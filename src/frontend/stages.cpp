@@ -13,6 +13,14 @@
 namespace einforge::frontend {
 namespace {
 
+/// A product of 16-bit floats enters its sum unrounded, as in a fused multiply-add.
+ir::Expr widen_product(const ir::Expr& term) {
+  const auto widen = [](const ir::Expr& e) { return ir::cast(ir::kFloat32, e); };
+  if (term.op() == ir::Op::Mul) return widen(term[0]) * widen(term[1]);
+  if (term.op() != ir::Op::Guard && term.op() != ir::Op::Select) return widen(term);
+  return ir::with_args(term, {term[0], widen_product(term[1]), widen_product(term[2])});
+}
+
 using graph::ReducerKind;
 using graph::Stage;
 using graph::StageKind;
@@ -138,7 +146,9 @@ class StageBuilder {
     const Type type = value.number_type();
     const Type wide = translator_.accumulator(type, kind == ReducerKind::Sum);
     stage.kind = StageKind::Reduce;
-    stage.terms = {ir::cast(wide, arithmetic.as_element(value))};
+    const Expr term = arithmetic.as_element(value);
+    stage.terms = {kind == ReducerKind::Sum && type.is_half() ? widen_product(term)
+                                                              : ir::cast(wide, term)};
     if (is_arg_reducer(name)) {
       reduce_to_position(stage);
     } else if (name == "&" || name == "|") {

@@ -92,6 +92,8 @@ def test_halves_accumulate_in_float32(backend):
     assert run(backend, "o[] +=! x[P]", x=ones) == 5000
     assert run(backend, "o[P] = cumsum(x[P], P)", x=ones)[-1] == 5000
     assert run(backend, "t[0] +=. x[P]", t=np.zeros(2, "float16"), x=ones).tolist() == [5000, 0]
+    a, b = array([300, 300, 1], "float16"), array([300, -300, 2], "float16")
+    assert run(backend, "o[] +=! a[P] * b[P]", a=a, b=b) == 2  # 90000 is no float16
 
 
 def test_several_outputs_in_the_order_asked(backend):
