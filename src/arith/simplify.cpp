@@ -23,6 +23,18 @@ Expr distribute(const Expr& product) {
   return sum.expr();
 }
 
+/// (x // c) * c + x % c is x, which is what a reshape comes to once its tensor is flat.
+Affine rejoin_divisions(Affine form) {
+  for (const auto& [atom, scale] : form.terms) {
+    if (atom.op() != Op::FloorMod || ir::as_int(atom[1]).value_or(0) <= 0) continue;
+    const Expr quotient = ir::floor_div(atom[0], atom[1]->integer);
+    const int64_t outer = form.scale_of(quotient);
+    if (outer == 0 || outer % scale != 0 || outer / scale != atom[1]->integer) continue;
+    return rejoin_divisions(form.without(atom).without(quotient).plus(Affine::of(atom[0]), scale));
+  }
+  return form;
+}
+
 Expr negate_comparison(const Expr& e) {
   const Expr& inner = e[0];
   if (inner->args.size() != 2 || !inner[0].type().is_integer()) return e;
@@ -69,7 +81,7 @@ Expr Simplifier::simplify_node(const Expr& e) {
   if (e->args.empty() || e[0].type() != ir::kIndex) return e;
   switch (e.op()) {
     case Op::Add:
-    case Op::Sub: return Affine::of(e).expr();
+    case Op::Sub: return rejoin_divisions(Affine::of(e)).expr();
     case Op::Mul: return distribute(e);
     case Op::Div:
     case Op::FloorDiv:

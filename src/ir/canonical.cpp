@@ -74,9 +74,7 @@ class CanonicalWriter {
                    [&](const If& s) { record('I', s.condition, s.then, s.otherwise); },
                    [&](const Store& s) { record('S', s.buffer, s.indices, s.value, s.mask); },
                    [&](const Allocate& s) { record('A', s.buffer, s.body); },
-                   [&](const Prefetch& s) {
-                     record('P', s.buffer, s.indices, s.for_write ? 1 : 0, s.cache_level);
-                   },
+                   [&](const Prefetch& s) { record('P', s.buffer, s.indices); },
                    [&](const Seq& s) { record('Q', s.stmts); },
                },
                stmt->node);

@@ -76,8 +76,8 @@ Stmt allocate(Buffer buffer, Stmt body) {
   return body ? make(Allocate{std::move(buffer), std::move(body)}) : nullptr;
 }
 
-Stmt prefetch(Buffer buffer, Exprs indices, bool for_write, int cache_level) {
-  return make(Prefetch{std::move(buffer), std::move(indices), for_write, cache_level});
+Stmt prefetch(Buffer buffer, Exprs indices) {
+  return make(Prefetch{std::move(buffer), std::move(indices)});
 }
 
 Stmt seq(const Stmts& stmts) {
@@ -114,9 +114,7 @@ Stmt map_parts(const Stmt& stmt, const ExprFn& on_expr, const StmtFn& on_child) 
             return store(s.buffer, std::move(indices), value, s.mask ? on_expr(s.mask) : Expr());
           },
           [&](const Allocate& s) { return allocate(s.buffer, child(s.body)); },
-          [&](const Prefetch& s) {
-            return prefetch(s.buffer, map_each(s.indices, on_expr), s.for_write, s.cache_level);
-          },
+          [&](const Prefetch& s) { return prefetch(s.buffer, map_each(s.indices, on_expr)); },
           [&](const Seq& s) { return seq(map_each(s.stmts, child)); },
       },
       stmt->node);

@@ -48,12 +48,10 @@ struct Allocate {
   Stmt body;
 };
 
-/// A hint that an element will be used soon. It may lie outside the buffer.
+/// A hint that an element will be loaded soon. It may lie outside the buffer.
 struct Prefetch {
   Buffer buffer;
   Exprs indices;
-  bool for_write = false;
-  int cache_level = 1;
 };
 
 struct Seq {
@@ -74,7 +72,7 @@ Stmt loop(Expr var, Expr begin, Expr end, LoopKind kind, Stmt body);
 Stmt branch(Expr condition, Stmt then, Stmt otherwise = nullptr);
 Stmt store(Buffer buffer, Exprs indices, Expr value, Expr mask = {});
 Stmt allocate(Buffer buffer, Stmt body);
-Stmt prefetch(Buffer buffer, Exprs indices, bool for_write, int cache_level);
+Stmt prefetch(Buffer buffer, Exprs indices);
 Stmt seq(const Stmts& stmts);
 
 using ExprFn = std::function<Expr(const Expr&)>;

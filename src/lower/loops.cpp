@@ -69,8 +69,7 @@ Stmt flatten_buffers(const Stmt& body, const std::unordered_map<Buffer, ir::Expr
       return ir::store(flat_buffer(s->buffer), position(s->buffer, s->indices), s->value);
     }
     if (const auto* s = ir::as<ir::Prefetch>(stmt)) {
-      return ir::prefetch(flat_buffer(s->buffer), position(s->buffer, s->indices), s->for_write,
-                          s->cache_level);
+      return ir::prefetch(flat_buffer(s->buffer), position(s->buffer, s->indices));
     }
     const auto* s = ir::as<ir::Allocate>(stmt);
     return s ? ir::allocate(flat_buffer(s->buffer), s->body) : stmt;

@@ -152,8 +152,8 @@ ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayo
   for (const Stmt& nest : nests_of(module.run)) nests.push_back(nest);
   const ir::Exprs sizes = free_variables(ir::seq(nests));
 
-  run_pass("simplify", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
   run_pass("flatten", nests, [&](const Stmt& s) { return flatten_buffers(s, strides, origins); });
+  run_pass("simplify", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
   run_pass("unroll", nests, unroll_loops);
   run_pass("simplify unrolled", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
   {

@@ -27,6 +27,7 @@ class Vectorizer {
 
   Stmt rewrite(const Stmt& stmt) {
     if (const auto* write = ir::as<ir::Store>(stmt)) {
+      if (Stmt shuffled = store_by_shuffles(*write)) return shuffled;
       const auto widen = [&](const Expr& e) { return e ? ir::broadcast(rewrite(e), lanes_) : e; };
       return ir::store(write->buffer, {widen(write->indices[0])}, widen(write->value),
                        widen(write->mask));
@@ -112,7 +113,6 @@ class Vectorizer {
   /// Lanes that lie close together are picked out of plain loads, which stay between the first
   /// and the last of them. Gathers cost several times as much.
   Expr load_by_shuffles(const Expr& e) {
-    constexpr int64_t kMaxLoads = 8;
     if (arith::stride_along(e[0], lane_) == 1) return {};
     const auto pattern = pattern_of(e[0]);
     if (!pattern) return {};
@@ -121,7 +121,8 @@ class Vectorizer {
     std::vector<int64_t> sorted = pattern->offsets;
     std::ranges::sort(sorted);
     const bool repeats = std::ranges::adjacent_find(sorted) != sorted.end();
-    if (high - low >= kMaxLoads * lanes_ || (repeats && mask.type().is_vector())) return {};
+    if (high - low >= Machine::kMaxShuffledStride * lanes_ || (repeats && mask.type().is_vector()))
+      return {};
 
     const int width =
         static_cast<int>(std::min<int64_t>(lanes_, std::bit_floor<uint64_t>(high - low + 1)));
@@ -149,6 +150,32 @@ class Vectorizer {
       merge_piece(result, have, piece, picks);
     }
     return ir::shuffle({result}, have);
+  }
+
+  /// Where masked stores are cheap, a short stride spreads the lanes over a few of them.
+  Stmt store_by_shuffles(const ir::Store& write) {
+    const int64_t stride = arith::stride_along(write.indices[0], lane_).value_or(0);
+    if (stride < 2 || stride > machine_.max_store_stride()) return nullptr;
+    const Expr base = arith::Affine::of(write.indices[0]).without(lane_).expr();
+    const Expr value = ir::broadcast(rewrite(write.value), lanes_);
+    const Expr mask = ir::broadcast(write.mask ? rewrite(write.mask) : ir::boolean(true), lanes_);
+    // The value may read this very buffer, so it is held before any part is stored.
+    const ir::Buffer held =
+        ir::make_buffer("spread", value.type().element(), {ir::index(lanes_)}, ir::Scope::Register);
+    const ir::Exprs all{ir::ramp(ir::index(0), ir::index(1), lanes_)};
+    ir::Stmts parts{ir::store(held, all, value)};
+    for (int64_t start = 0; start <= (lanes_ - 1) * stride; start += lanes_) {
+      std::vector<int> picks(lanes_, -1);
+      std::vector<int> enabled(lanes_, lanes_);
+      for (int i = 0; i < lanes_; ++i) {
+        if ((start + i) % stride == 0)
+          picks[i] = enabled[i] = static_cast<int>((start + i) / stride);
+      }
+      parts.push_back(ir::store(write.buffer, {ir::ramp(base + start, ir::index(1), lanes_)},
+                                ir::shuffle({ir::load(held, all)}, picks),
+                                ir::shuffle({mask, ir::constant(mask.type(), 0)}, enabled)));
+    }
+    return ir::allocate(held, ir::seq(parts));
   }
 
   /// Adds the lanes `picks` of `piece` to `result`, where `have` says which lane is whose so far.

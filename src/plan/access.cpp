@@ -7,6 +7,7 @@
 #include "arith/range.h"
 #include "ir/traverse.h"
 #include "plan/rewrite.h"
+#include "support/machine.h"
 
 namespace einforge::plan {
 namespace {
@@ -31,11 +32,13 @@ std::optional<int64_t> stride_of(const graph::Graph& graph, const Expr& load, co
   double dense_stride = 1;
   for (size_t d = load->args.size(); d-- > 0;) {
     const auto step = local_stride(load[d], var);
-    if (!step) return std::nullopt;
+    // A reshape's subscripts are irregular, yet together they may be a plain run.
+    if (!step)
+      return arith::stride_along(arith::simplify(ir::flat_index(load->buffer, load->args)), var);
     total += static_cast<double>(*step) * dense_stride;
     // A named size is not known to be short, whatever its sample.
     const Expr& extent = load->buffer->shape[d];
-    const int64_t least = ir::as_int(extent) ? 1 : kMaxShuffledStride + 1;
+    const int64_t least = ir::as_int(extent) ? 1 : Machine::kMaxShuffledStride + 1;
     dense_stride *= static_cast<double>(std::max(graph.sample(extent), least));
   }
   return static_cast<int64_t>(std::clamp(total, -1e18, 1e18));
@@ -54,9 +57,9 @@ ir::Exprs transposed_parts(const graph::Graph& graph, const ir::Exprs& values, c
                            const Expr& row) {
   ir::Exprs parts;
   visit_unguarded_values(values, [&](const Expr& e) {
-    if (widest_stride(graph, {e}, lane) <= kMaxShuffledStride) return false;
+    if (widest_stride(graph, {e}, lane) <= Machine::kMaxShuffledStride) return false;
     const int64_t along_row = widest_stride(graph, {e}, row);
-    if (along_row == 0 || along_row > kMaxShuffledStride) return true;
+    if (along_row == 0 || along_row > Machine::kMaxShuffledStride) return true;
     parts.push_back(e);
     return false;
   });

@@ -8,9 +8,6 @@
 
 namespace einforge::plan {
 
-/// Vector loads with a stride up to this are made of plain loads and shuffles, not of gathers.
-inline constexpr int64_t kMaxShuffledStride = 8;
-
 /// In elements; nothing where the step is irregular.
 std::optional<int64_t> stride_of(const graph::Graph& graph, const ir::Expr& load,
                                  const ir::Expr& var);

@@ -58,11 +58,6 @@ class FoldTile {
     if (stage_.kind == StageKind::Update) return inner_loops(0, ir::boolean(true));
     state_ = make_registers(wide_, stage_.reducer.state);
     steps_.push_back(reset(state_));
-    if ((tile_.prefetch_bytes & 1) && stage_.kind == StageKind::Reduce && !lanes_are_inner_) {
-      steps_.push_back(spatial_.each_vector(
-          ir::prefetch(stage_.outputs[0], spatial_.at_point(stage_.written_indices()), true,
-                       (tile_.prefetch_bytes & 2) ? 2 : 1)));
-    }
     plan_blocks();
     steps_.push_back(inner_loops(0, ir::boolean(true)));
     if (!total_.empty()) {

@@ -88,10 +88,7 @@ class MapTile {
     const RegisterTile& registers = context_.registers;
     if (registers.vector_axis >= 0) {
       const graph::Axis& lane_axis = stage.axes[registers.vector_axis];
-      ir::Exprs streams = (registers.prefetch_bytes & 4) ? ir::Exprs{} : results_;
-      if (registers.prefetch_bytes & 1)
-        streams.push_back(ir::load(stage.outputs[0], stage.written_indices()));
-      steps_.push_back(emit_prefetches(context_, shape_, streams, lane_axis.var, lane_axis.end));
+      steps_.push_back(emit_prefetches(context_, shape_, results_, lane_axis.var, lane_axis.end));
       for (const Tile& row : registers.rows)
         transpose_parts(lane_axis.var, stage.axes[row.axis].var);
     }
@@ -161,7 +158,7 @@ Stmt emit_map_tile(const TileContext& context, const TileShape& shape) {
 Stmt emit_prefetches(const TileContext& context, const TileShape& shape, const ir::Exprs& values,
                      const Expr& axis, const Expr& limit) {
   const RegisterTile& registers = context.registers;
-  if (registers.prefetch_bytes < 8 || registers.vector_axis < 0) return nullptr;
+  if (registers.prefetch_bytes == 0 || registers.vector_axis < 0) return nullptr;
   const Expr lane_axis = context.stage.all_axes()[registers.vector_axis].var;
   const bool has_guards = !ir::collect(values, ir::Op::Guard).empty();
   ir::Stmts hints;
@@ -170,7 +167,7 @@ Stmt emit_prefetches(const TileContext& context, const TileShape& shape, const i
     const int64_t bytes_a_step =
         load.type().bytes() *
         (axis == lane_axis ? 1 : int64_t{registers.lanes} * registers.vectors);
-    Expr ahead = axis + ceil_div(registers.prefetch_bytes & ~7, bytes_a_step);
+    Expr ahead = axis + ceil_div(registers.prefetch_bytes, bytes_a_step);
     if (std::ranges::any_of(load->args,
                             [](const Expr& e) { return e->has_load || e->has_check; })) {
       // The subscripts are really loaded, so they must stay at points that the stage visits.
@@ -178,8 +175,7 @@ Stmt emit_prefetches(const TileContext& context, const TileShape& shape, const i
       ahead = ir::min(ahead, limit - 1);
     }
     const ir::Exprs subscripts = shape.at_point(ir::substitute(load->args, {{axis, ahead}}));
-    hints.push_back(ir::prefetch(load->buffer, subscripts, load->buffer == context.stage.outputs[0],
-                                 (registers.prefetch_bytes & 2) ? 2 : 1));
+    hints.push_back(ir::prefetch(load->buffer, subscripts));
   }
   return shape.each_vector(ir::seq(hints));
 }

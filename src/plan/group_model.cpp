@@ -24,7 +24,7 @@ constexpr double kL3Bandwidth = 16;
 constexpr double kMemoryBandwidth = 6;
 constexpr double kStreamStart = 30;
 constexpr double kMemberOverhead = 25;
-constexpr double kThreadOverhead = 3000;
+constexpr double kThreadOverhead = 4500;
 // Cores run unevenly, so the last task ends late by some part of a task.
 constexpr double kImbalance = 0.03;
 
@@ -320,7 +320,7 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
   }
   for (const Fetch& fetch : fetches) cycles += fetch.cycles;
   const auto overflow = [&](int64_t cache) {
-    return std::clamp((live_bytes / (0.4 * static_cast<double>(cache))) - 1, 0.0, 1.0);
+    return std::clamp(((live_bytes / static_cast<double>(cache)) - 0.45) / 0.55, 0.0, 1.0);
   };
   cycles += tile_traffic *
             std::max({overflow(machine.l1_bytes) / kL2Bandwidth,

@@ -14,6 +14,30 @@ namespace {
 using graph::Stage;
 using ir::Expr;
 
+constexpr int kPrefetchBytes = 2048;
+
+bool is_beyond_l2(const Target& target, const ir::Buffer& buffer) {
+  return graph::sample_bytes(target.graph, buffer) >
+         static_cast<double>(target.machine.l2_bytes * target.machine.threads);
+}
+
+/// A fused tile loads in its first stage and then leaves memory idle. So a map that is heavy on
+/// arithmetic prefetches the next tile, where tiles are short runs of a large tensor.
+void prefetch_next_tile(const Target& target, const Stage& stage, const std::vector<double>& sizes,
+                        RegisterTile& tile) {
+  constexpr int kHeavy = 12;
+  if (stage.kind != graph::StageKind::Map || graph::cost_of(stage.results) < kHeavy) return;
+  const double points = std::accumulate(sizes.begin(), sizes.end(), 1.0, std::multiplies{});
+  for (const Expr& load : stage.loads()) {
+    const double bytes = points * load.type().bytes();
+    if (load->args == graph::vars_of(stage.axes) && !target.is_intermediate(load->buffer) &&
+        is_beyond_l2(target, load->buffer) &&
+        3 * bytes <= static_cast<double>(target.machine.l1_bytes)) {
+      tile.prefetch_bytes = std::max(static_cast<int>(bytes), kPrefetchBytes);
+    }
+  }
+}
+
 /// The largest size, in whole units and at most about `limit`, that cuts `extent` evenly.
 int64_t even_size(double extent, double limit, int64_t unit) {
   const auto units = static_cast<int64_t>(std::ceil(extent / static_cast<double>(unit)));
@@ -116,6 +140,16 @@ class StageLoops {
         (is_column ? columns : others).push_back(load);
     }
     move_innermost(tile.vector_axis);
+    // The hardware does not foresee gathered rows, and falls behind on a large constant.
+    const auto needs_prefetch = [&](const Expr& load) {
+      const bool is_fetched =
+          load->has_check || (is_panel(load) && target_.prepared.contains(load->buffer));
+      return is_fetched && is_beyond_l2(target_, load->buffer);
+    };
+    if (std::ranges::any_of(columns, needs_prefetch) ||
+        std::ranges::any_of(others, needs_prefetch)) {
+      nest_.registers.prefetch_bytes = kPrefetchBytes;
+    }
     if (columns.empty()) {
       sweep_rows(others);
     } else {
@@ -184,12 +218,12 @@ class StageLoops {
     int64_t chunk = 0;
     if (can_chunk() && (steps * panel_bytes > l2 / 3 || (is_packed_here && is_dynamic_inner()))) {
       const double inside = steps / sizes_[spatial_];
-      const double limit = std::min(l2 / 8 / panel_bytes, 1024.0) / inside;
+      const double limit = std::min(l2 / 4 / panel_bytes, 1024.0) / inside;
       chunk = is_dynamic_inner() ? std::max<int64_t>(static_cast<int64_t>(limit), 1)
                                  : even_size(sizes_[spatial_], limit, 1);
       steps = static_cast<double>(chunk) * inside;
     }
-    double room = 0.45 * l2 / (steps * bytes);
+    double room = 0.5 * l2 / (steps * bytes);
     for (size_t i = nest_.order.size(); i-- > 0;) {
       const int axis = nest_.order[i];
       if (!uses(columns, axis)) continue;
@@ -231,6 +265,8 @@ Nest build_nest(const Target& target, const GroupModel& group) {
       sizes[m][member.chunk.axis] = static_cast<double>(member.extents[member.chunk.axis]);
     nests.push_back(StageLoops(target, *member.tiled, sizes[m])
                         .build(hosts ? std::optional(member.chunk) : std::nullopt));
+    if (members.size() > 1)
+      prefetch_next_tile(target, *member.tiled->stage, sizes[m], nests[m].registers);
   }
 
   Level tasks{group.tiles(), group.is_parallel() ? Binding::Thread : Binding::Serial};

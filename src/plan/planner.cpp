@@ -132,6 +132,15 @@ class Planner {
     return best;
   }
 
+  /// The new stage's name; none if the operand changed when a part of it was packed.
+  std::string pack(const std::string& name, const ir::Expr& operand, Tile panel) {
+    const ir::Exprs operands = operands_of(stage_named(graph_, name));
+    const auto position = std::ranges::find(operands, operand);
+    if (position == operands.end()) return {};
+    return rewrite(
+        Pack{name, static_cast<int>(position - operands.begin()), panel.axis, panel.size});
+  }
+
   void tile_fold(std::string name) {
     if (stage_named(graph_, name).kind == StageKind::Map) return;
     TileChoice choice = choose_fold_tile(target_, stage_named(graph_, name));
@@ -140,18 +149,11 @@ class Planner {
       choice = choose_fold_tile(target_, stage_named(graph_, name));
     }
     RegisterTile& tile = choice.registers;
+    for (const ir::Expr& operand : choice.copies) pack(name, operand, {-1, 0});
+    for (const ir::Expr& operand : choice.row_panels) pack(name, operand, tile.rows.at(0));
     std::vector<std::string> panels;
-    for (const ir::Exprs* packed : {&choice.copies, &choice.panels}) {
-      for (const ir::Expr& operand : *packed) {
-        const ir::Exprs left = operands_of(stage_named(graph_, name));
-        const auto position = std::ranges::find(left, operand);
-        if (position == left.end()) continue;  // It changed when a part of it was packed.
-        Pack pack{name, static_cast<int>(position - left.begin())};
-        if (packed == &choice.panels)
-          pack = {name, pack.operand, tile.vector_axis, int64_t{tile.lanes} * tile.vectors};
-        const std::string added = rewrite(pack);
-        if (packed == &choice.panels) panels.push_back(added);
-      }
+    for (const ir::Expr& operand : choice.panels) {
+      panels.push_back(pack(name, operand, {tile.vector_axis, int64_t{tile.lanes} * tile.vectors}));
     }
     if (choice.detach_results) {
       const int last = static_cast<int>(stage_named(graph_, name).axes.size()) - 1;

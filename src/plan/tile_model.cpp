@@ -79,8 +79,15 @@ int natural_lanes(const Stage& stage, const Machine& machine) {
 double access_cost(const graph::Graph& graph, const Expr& load, const Expr& var, int lanes) {
   if (!var) return 1;
   const auto stride = stride_of(graph, load, var);
-  if (!stride || std::abs(*stride) > kMaxShuffledStride) return 2.0 * lanes;
+  if (!stride || std::abs(*stride) > Machine::kMaxShuffledStride) return 2.0 * lanes;
   return *stride == 0 || *stride == 1 ? 1 : 2.0 * static_cast<double>(std::abs(*stride));
+}
+
+double store_cost(const Target& target, const Stage& stage, const Expr& var, int lanes) {
+  const Expr written = ir::load(stage.outputs[0], stage.written_indices());
+  const int64_t stride = stride_of(target.graph, written, var).value_or(0);
+  if (stride < 1 || stride > target.machine.max_store_stride()) return 2.0 * lanes;
+  return stride == 1 ? 1 : 1.5 * static_cast<double>(stride);
 }
 
 TileChoice choose_map_tile(const Target& target, const Stage& stage) {
@@ -88,7 +95,6 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
   const std::vector<int64_t> extents = planning_extents(graph, stage);
   double points = 1;
   for (const int64_t extent : extents) points *= static_cast<double>(extent);
-  const Expr written = ir::load(stage.outputs[0], stage.written_indices());
   const auto vectors_along = [&](size_t axis, int lanes) {
     return points / static_cast<double>(extents[axis]) *
            static_cast<double>(ceil_div(extents[axis], lanes));
@@ -102,9 +108,7 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
     // A short row gets a short vector, which needs less masking.
     const int fitted = static_cast<int>(
         std::min<uint64_t>(lanes, std::bit_ceil<uint64_t>(std::max<int64_t>(extents[axis], 2))));
-    const auto store = [&](int count) {
-      return stride_of(graph, written, var) == 1 ? 1.0 : 2.0 * count;
-    };
+    const auto store = [&](int count) { return store_cost(target, stage, var, count); };
     const double plain = vectors_along(axis, fitted) *
                          (vector_cycles(graph, stage.results, var, fitted) + store(fitted));
     if (plain < best.cycles) {
@@ -132,6 +136,13 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
   }
 
   RegisterTile& tile = best.registers;
+  // Lanes that skip over a short last axis take all of it along, and so fill whole cache lines.
+  const int last = static_cast<int>(stage.axes.size()) - 1;
+  if (tile.rows.empty() && tile.vector_axis >= 0 && tile.vector_axis != last &&
+      extents[last] <= Machine::kMaxShuffledStride) {
+    tile.rows = {{last, extents[last]}};
+    tile.vectors = 1;
+  }
   for (int row = static_cast<int>(stage.axes.size());
        tile.rows.empty() && weight <= 40 && row-- > 0;) {
     if (row == tile.vector_axis || !rows_share_loads(stage, stage.axes[row].var)) continue;

@@ -16,6 +16,7 @@ struct TileChoice {
   double pack_cycles = 0;  ///< For packing its operands once.
   ir::Exprs panels;        ///< Operands to pack in panels along the vector axis.
   ir::Exprs copies;        ///< Operands to compute ahead, in the layout of their source.
+  ir::Exprs row_panels;    ///< Operands to pack in panels along the first row axis.
   bool detach_results = false;
 
   [[nodiscard]] double total() const { return cycles + pack_cycles; }
@@ -44,6 +45,9 @@ std::vector<int64_t> planning_extents(const graph::Graph& graph, const graph::St
 
 /// As many as the stage's widest values allow; 1 if it cannot be vectorised.
 int natural_lanes(const graph::Stage& stage, const Machine& machine);
+
+/// The plain stores that writing one vector of `stage` costs, with its lanes along `var`.
+double store_cost(const Target& target, const graph::Stage& stage, const ir::Expr& var, int lanes);
 
 /// The plain loads that one vector of `load` costs, with its lanes along `var`.
 double access_cost(const graph::Graph& graph, const ir::Expr& load, const ir::Expr& var, int lanes);

@@ -22,10 +22,13 @@ using ir::Op;
 constexpr double kPorts = 2;
 constexpr double kL2CyclesPerVector = 2.2;
 constexpr double kTileOverhead = 12;
+constexpr double kShortChain = 12;
 constexpr double kTransposeCycles = 6;
 // Limits on code size, which is compile time.
 constexpr double kMaxTileInstructions = 200;
 constexpr int64_t kMaxUnrolledTaps = 32;
+constexpr double kRowPanelReuse = 256;
+constexpr int64_t kFarStride = 512;
 constexpr double kTinyStage = 4096;
 constexpr size_t kMaxCandidateAxes = 4;
 
@@ -68,7 +71,8 @@ struct Work {
 class FoldModel {
  public:
   FoldModel(const Target& target, const Stage& stage)
-      : graph_(target.graph),
+      : target_(target),
+        graph_(target.graph),
         machine_(target.machine),
         prepared_(target.prepared),
         stage_(stage),
@@ -164,10 +168,10 @@ class FoldModel {
       for (const Expr& load : ir::collect({operand}, Op::Load))
         source += graph::sample_elements(graph_, load->buffer);
       elements = std::min(elements, 1.2 * source);
-    } else if (widest_stride(graph_, {operand}, along) > kMaxShuffledStride) {
+    } else if (widest_stride(graph_, {operand}, along) > Machine::kMaxShuffledStride) {
       const bool turns = std::ranges::any_of(stage_.inner, [&](const graph::Axis& axis) {
         return ir::contains(operand, axis.var) &&
-               widest_stride(graph_, {operand}, axis.var) <= kMaxShuffledStride;
+               widest_stride(graph_, {operand}, axis.var) <= Machine::kMaxShuffledStride;
       });
       per_vector += turns ? kTransposeCycles : 1.5 * lanes_;
     }
@@ -210,6 +214,14 @@ class FoldModel {
         choice.pack_cycles += is_prepared ? 0 : packing_cycles(e, var(vector));
         return false;
       }
+      // Rows that jump to a new cache line at each step would be fetched again for each panel.
+      if (has_panels && uses(e, layout.axes[1]) && reuse >= kRowPanelReuse &&
+          widest_stride(graph_, {e}, axes_.back().var) >= kFarStride / e.type().bytes() &&
+          widest_stride(graph_, {e}, var(layout.axes[1])) == 1) {
+        choice.row_panels.push_back(e);
+        choice.pack_cycles += is_worth_preparing(e, reuse) ? 0 : 3 * packing_cycles(e, {});
+        return false;
+      }
       if (e.op() == Op::Load || reuse < 8 || graph::needs_no_call(graph_, {e}, prepared_))
         return true;
       choice.copies.push_back(e);
@@ -231,8 +243,11 @@ class FoldModel {
     ir::visit(stage_.terms, [&](const Expr& e) {
       if (e->args.empty() && !e->buffer) return false;
       const size_t set = set_of(e);
-      const bool is_packed =
-          std::ranges::count(work.choice.panels, e) + std::ranges::count(work.choice.copies, e) > 0;
+      const TileChoice& choice = work.choice;
+      const bool is_packed = std::ranges::count(choice.panels, e) +
+                                 std::ranges::count(choice.copies, e) +
+                                 std::ranges::count(choice.row_panels, e) >
+                             0;
       if (!is_packed && !e->buffer) {
         const bool is_fused = stage_.reducer.kind == graph::ReducerKind::Sum &&
                               e == stage_.terms[0] &&
@@ -241,7 +256,9 @@ class FoldModel {
         (is_guard ? work.guards : work.arithmetic)[set] += is_fused ? 0 : graph::node_cost(e);
         return true;
       }
-      const double cost = is_packed ? 1 : access_cost(graph_, e, var(vector), lanes_);
+      double cost = is_packed ? 1 : access_cost(graph_, e, var(vector), lanes_);
+      // The taps of a window are unaligned, and most cross a cache line.
+      if (!is_packed && vector < spatial_ && is_window(e, vector)) cost *= 2;
       work.loads[set] += cost;
       if (is_window(e, layout.axes[1])) work.window_loads += set == 3 ? cost : 0;
       const double bytes = volume(e, 0, static_cast<int>(axes_.size()), true) * e.type().bytes();
@@ -266,16 +283,16 @@ class FoldModel {
   }
 
   [[nodiscard]] double store_cost(int vector) const {
-    if (vector == kNone || vector >= spatial_) return 1;
-    const Expr written = ir::load(stage_.outputs[0], stage_.written_indices());
-    return stride_of(graph_, written, var(vector)) == 1 ? 1 : 2.0 * lanes_;
+    return vector == kNone || vector >= spatial_
+               ? 1
+               : plan::store_cost(target_, stage_, var(vector), lanes_);
   }
 
   /// Cycles to finish one accumulator, and whether a separate map should do it.
   [[nodiscard]] std::pair<double, bool> finishing(int vector, double accumulators) const {
     if (stage_.kind != StageKind::Reduce) return {0, false};
     if (vector >= spatial_)
-      return {(std::log2(lanes_) * (1 + combine_cost_)) + results_cost_ + 2, false};
+      return {((std::log2(lanes_) * (1 + combine_cost_)) + results_cost_) / kPorts + 1, false};
     double direct = store_cost(vector) + (results_cost_ / kPorts);
     for (const Expr& load : ir::collect(stage_.results, Op::Load)) {
       direct += access_cost(graph_, load, var(vector), lanes_) / kPorts;
@@ -287,10 +304,21 @@ class FoldModel {
     return {detach ? detached : direct, detach};
   }
 
-  [[nodiscard]] double step_cycles(const Work& work, const Sizes& sizes, bool unrolled) const {
-    double loads = total(work.loads, sizes);
-    if (unrolled) loads -= work.window_loads * static_cast<double>(sizes[0] * (sizes[1] - 1)) * 0.6;
-    const double latency = unrolled || stage_.kind == StageKind::Update ? 0 : 3 + combine_cost_;
+  [[nodiscard]] double loads_in_step(const Work& work, const Sizes& sizes, bool unrolled) const {
+    // Each row after the first finds most of its window loaded already, if the taps are unrolled.
+    const double shared =
+        unrolled
+            ? 1 - std::pow(steps_,
+                           -1.0 / static_cast<double>(std::max<size_t>(stage_.inner.size(), 1)))
+            : 0;
+    return total(work.loads, sizes) -
+           (work.window_loads * shared * static_cast<double>(sizes[0] * (sizes[1] - 1)));
+  }
+
+  [[nodiscard]] double step_cycles(const Work& work, const Sizes& sizes, bool unrolled,
+                                   bool overlaps) const {
+    const double loads = loads_in_step(work, sizes, unrolled);
+    const double latency = overlaps || stage_.kind == StageKind::Update ? 0 : 3 + combine_cost_;
     const double bound =
         std::max({total(work.arithmetic, sizes) / kPorts, loads / kPorts, latency,
                   work.streams * kL2CyclesPerVector * static_cast<double>(sizes[0])});
@@ -309,6 +337,10 @@ class FoldModel {
     const double steps = is_inner ? steps_ / extent(layout.vector()) : steps_;
     const double others = outputs_ / (is_inner ? 1 : extent(layout.vector())) /
                           extent(layout.axes[1]) / extent(layout.axes[2]);
+    // The core runs the next tile beside a short one, which hides its latency and its set-up.
+    const bool overlaps =
+        unrolled || (is_inner && steps * static_cast<double>(units[0]) <= kShortChain);
+    const double overhead = overlaps ? kTileOverhead / 6 : kTileOverhead;
     double cycles = 0;
     for (size_t tails = 0; tails < 8; ++tails) {
       Sizes piece = sizes;
@@ -322,12 +354,13 @@ class FoldModel {
       const double row_tiles = counts[1] * counts[2];
       if (row_tiles == 0) continue;
       const auto rows = static_cast<double>(piece[1] * piece[2]);
-      cycles += counts[0] * row_tiles * steps * step_cycles(work, piece, unrolled);
+      cycles += counts[0] * row_tiles * steps * step_cycles(work, piece, unrolled, overlaps);
       if (!is_inner) {
-        cycles += counts[0] * row_tiles *
-                  (kTileOverhead + (finish * rows * static_cast<double>(piece[0])));
+        cycles +=
+            counts[0] * row_tiles * (overhead + (finish * rows * static_cast<double>(piece[0])));
       } else if (tails % 2 == 0) {
-        cycles += row_tiles * (kTileOverhead + (rows * (finish + static_cast<double>(sizes[0]))));
+        cycles +=
+            row_tiles * (overhead + (rows * (finish + (static_cast<double>(sizes[0]) / kPorts))));
       }
     }
     return cycles * others;
@@ -386,8 +419,9 @@ class FoldModel {
     // Each row that loads vectors of its own is a stream, and many evict each other.
     const double streams =
         (work.loads[3] + work.loads[5] + work.loads[7]) > 0 ? static_cast<double>(sizes[1]) : 1;
-    const bool shares = work.loads[1] + work.window_loads > 0;
-    return factor * (1 + (0.05 * std::max(streams - (shares ? 6 : 1), 0.0)));
+    const bool shares = work.loads[1] > 0;
+    return factor *
+           (1 + (0.05 * std::max(streams - (work.window_loads > 0 ? 16 : (shares ? 6 : 1)), 0.0)));
   }
 
   [[nodiscard]] bool fits(const Work& work, const Sizes& sizes, bool unrolled, int64_t room) const {
@@ -395,11 +429,14 @@ class FoldModel {
     // The operands that all rows share stay in registers, beside a broadcast and any temporary.
     const int64_t held = (sizes[1] > 1 ? sizes[0] * sizes[2] : 0) +
                          (work.arithmetic[7] + work.arithmetic[3] > 1 ? 3 : 1);
-    const double instructions = total(work.arithmetic, sizes) + total(work.loads, sizes);
+    const double instructions =
+        total(work.arithmetic, sizes) +
+        (loads_in_step(work, sizes, unrolled) / (work.window_loads > 0 ? 2 : 1));
     return (accumulators * std::ssize(stage_.reducer.state)) + held <= room &&
-           instructions * (unrolled ? steps_ : 1) <= kMaxTileInstructions;
+           instructions * (unrolled ? steps_ / 1.5 : 1) <= kMaxTileInstructions;
   }
 
+  const Target& target_;
   const graph::Graph& graph_;
   const Machine& machine_;
   const graph::BufferSet& prepared_;

@@ -21,6 +21,13 @@ struct Machine {
   int64_t l3_bytes = 8 << 20;    ///< All of it.
   int threads = 1;
 
+  /// Vector loads with a stride up to this are plain loads and shuffles, not gathers.
+  static constexpr int64_t kMaxShuffledStride = 8;
+  /// Likewise for stores, which need masks that cost nothing.
+  [[nodiscard]] int64_t max_store_stride() const {
+    return isa == "avx512" ? kMaxShuffledStride : 1;
+  }
+
   [[nodiscard]] bool has(std::string_view feature) const {
     return std::ranges::find(features, feature) != features.end();
   }

@@ -2,9 +2,10 @@
 
 import math
 
-import einforge
 import numpy as np
 import pytest
+
+import einforge
 
 FUNCTIONS = {
     "exp": np.exp,

@@ -167,9 +167,7 @@ class FunctionEmitter {
     emit(allocation.body);
   }
 
-  void emit(const ir::Prefetch& hint) {
-    memory_.prefetch(hint.buffer, only_index(hint.indices), hint.for_write, hint.cache_level);
-  }
+  void emit(const ir::Prefetch& hint) { memory_.prefetch(hint.buffer, only_index(hint.indices)); }
 
   void choose(Value* condition, llvm::function_ref<void()> then,
               llvm::function_ref<void()> otherwise, llvm::MDNode* weights) {

@@ -183,16 +183,15 @@ void Memory::store(const ir::Buffer& buffer, const Expr& index, Value* value, co
   access->setMetadata(llvm::LLVMContext::MD_tbaa, storage.alias_tag);
 }
 
-void Memory::prefetch(const ir::Buffer& buffer, const Expr& index, bool for_write,
-                      int cache_level) {
+void Memory::prefetch(const ir::Buffer& buffer, const Expr& index) {
   if (storage_of(buffer).address == nullptr) return;
   Value* address = address_of(buffer, index);
   if (index.type().is_vector()) address = builder_.CreateExtractElement(address, uint64_t{0});
-  const int locality = 4 - std::clamp(cache_level, 1, 4);
+  Value* for_reading = builder_.getInt32(0);
+  Value* into_l1 = builder_.getInt32(3);
   Value* of_data = builder_.getInt32(1);
-  builder_.CreateIntrinsic(
-      llvm::Intrinsic::prefetch, {address->getType()},
-      {address, builder_.getInt32(for_write ? 1 : 0), builder_.getInt32(locality), of_data});
+  builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {address->getType()},
+                           {address, for_reading, into_l1, of_data});
 }
 
 }  // namespace einforge::codegen

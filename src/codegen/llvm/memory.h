@@ -24,7 +24,7 @@ class Memory {
   llvm::Value* load(const ir::Buffer& buffer, const ir::Expr& index, const ir::Expr& mask);
   void store(const ir::Buffer& buffer, const ir::Expr& index, llvm::Value* value,
              const ir::Expr& mask);
-  void prefetch(const ir::Buffer& buffer, const ir::Expr& index, bool for_write, int cache_level);
+  void prefetch(const ir::Buffer& buffer, const ir::Expr& index);
 
  private:
   struct Storage {

@@ -20,7 +20,8 @@ class RandomIndices : public testing::Test {
   int pick(int low, int high) { return low + static_cast<int>(engine() % (high - low + 1)); }
 
   Expr random_expr(int depth, size_t visible) {
-    if (depth == 0) return visible == 0 || pick(0, 3) == 0 ? index(pick(-9, 9)) : vars[engine() % visible];
+    if (depth == 0)
+      return visible == 0 || pick(0, 3) == 0 ? index(pick(-9, 9)) : vars[engine() % visible];
     const Expr a = random_expr(depth - 1, visible);
     const Expr b = random_expr(pick(0, depth - 1), visible);
     switch (pick(0, 10)) {
@@ -37,7 +38,8 @@ class RandomIndices : public testing::Test {
       default: {
         const Op op = std::array{Op::Lt, Op::Le, Op::Eq, Op::Ne}[pick(0, 3)];
         const Expr condition = ir::binary(op, a, b);
-        return ir::select(pick(0, 1) == 0 ? condition : ir::logical_not(condition), a, index(pick(0, 3)));
+        return ir::select(pick(0, 1) == 0 ? condition : ir::logical_not(condition), a,
+                          index(pick(0, 3)));
       }
     }
   }
@@ -122,6 +124,12 @@ TEST(Simplify, SeesThroughTilesOfAnUnknownSize) {
   EXPECT_TRUE(facts.proves(ir::lt(position, n)));
   EXPECT_FALSE(facts.proves(ir::lt(position + 1, n)));
   EXPECT_EQ(facts.upper_bound(ir::min(tile * 64 + 66, n) - ir::max(tile * 64 - 2, index(0))), 68);
+}
+
+TEST(Simplify, AQuotientAndItsRemainderRejoin) {
+  const Expr x = ir::var("i") * 3 + 7;
+  EXPECT_EQ(simplify(ir::floor_div(x, 5) * 10 + ir::floor_mod(x, 5) * 2), simplify(x * 2));
+  EXPECT_TRUE(ir::contains(simplify(ir::floor_div(x, 5) * 6 + ir::floor_mod(x, 5)), index(5)));
 }
 
 TEST(Simplify, TailsHaveFewLengths) {

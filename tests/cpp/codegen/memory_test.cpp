@@ -168,8 +168,7 @@ TEST_P(MemoryTest, OffsetsPassTwoBillionAndPrefetchesLeaveTheBuffer) {
   constexpr int64_t kFar = (int64_t{1} << 32) + 3;
   const auto body = [&](const Expr& task) {
     const Expr at = ir::ramp(task, index(kFar), 2);
-    return ir::seq({ir::prefetch(data, {task - kFar}, false, 1),
-                    ir::prefetch(data, {task + (kFar * 9)}, true, 2),
+    return ir::seq({ir::prefetch(data, {task - kFar}), ir::prefetch(data, {task + (kFar * 9)}),
                     ir::store(data, {at}, ir::load(data, {at}) + 5)});
   };
   void* memory = mmap(nullptr, kFar + 1, PROT_READ | PROT_WRITE,

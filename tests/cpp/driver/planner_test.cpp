@@ -34,8 +34,10 @@ class Planner : public testing::TestWithParam<std::string> {
   void build(const std::string& text, const Tensors& inputs, const Tensors& constants = {},
              const std::optional<std::string>& hint = {}) {
     frontend::EinsumProgram source{text};
-    for (const auto& [name, type] : inputs) source.inputs.push_back(frontend::parse_declaration(name, type));
-    for (const auto& [name, type] : constants) source.constants.push_back(frontend::parse_declaration(name, type));
+    for (const auto& [name, type] : inputs)
+      source.inputs.push_back(frontend::parse_declaration(name, type));
+    for (const auto& [name, type] : constants)
+      source.constants.push_back(frontend::parse_declaration(name, type));
     planned = driver::plan_graph(frontend::build_graph(source), machine, hint);
     program = lower::lower(planned.module, machine, lower::ArgumentLayout::Dense);
   }
@@ -58,7 +60,8 @@ class Planner : public testing::TestWithParam<std::string> {
     for (const ir::Launch& launch : program.run.launches) {
       const ir::Stmt& body = program.functions[launch.function].body;
       const auto note = [&](const ir::Expr& index) {
-        found |= index.type().is_vector() && (index.op() != ir::Op::Ramp || !ir::is_const(index[1], 1));
+        found |=
+            index.type().is_vector() && (index.op() != ir::Op::Ramp || !ir::is_const(index[1], 1));
       };
       ir::visit(ir::exprs_of(body), [&](const ir::Expr& e) {
         if (e->buffer) note(e[0]);
@@ -71,7 +74,9 @@ class Planner : public testing::TestWithParam<std::string> {
     return !found;
   }
 
-  [[nodiscard]] std::string assembly() const { return codegen::compile_assembly(program.functions, machine); }
+  [[nodiscard]] std::string assembly() const {
+    return codegen::compile_assembly(program.functions, machine);
+  }
 
   Machine machine = codegen::baseline_machine(GetParam());
   driver::Planned planned;
@@ -86,7 +91,8 @@ TEST_P(Planner, AProductFillsTheRegistersWithVectorFmas) {
   const plan::RegisterTile& tile = planned.plan.run.at(0).registers;
   EXPECT_EQ(tile.lanes * 4, machine.vector_bytes);
   EXPECT_THAT(tile.vectors * tile.rows.at(0).size,
-              testing::AllOf(testing::Gt(machine.vector_registers / 2), testing::Lt(machine.vector_registers)));
+              testing::AllOf(testing::Gt(machine.vector_registers / 2),
+                             testing::Lt(machine.vector_registers)));
   const std::map<std::string, std::string> fma{
       {"avx512", "vfmadd...ps.*zmm"}, {"avx2", "vfmadd...ps.*ymm"}, {"neon", "fmla.*4s"}};
   EXPECT_THAT(assembly(), ContainsRegex(fma.at(GetParam())));
@@ -109,11 +115,19 @@ TEST_P(Planner, ByteProductsUseTheDotInstruction) {
 }
 
 TEST_P(Planner, ConvolutionsAndTranspositionsNeedNoGathers) {
-  build("y[F, H, W] +=! x[C, H * 2 + R - 1, W * 2 + S - 1].when([H * 2 + R >= 1, W * 2 + S >= 1], 0.0)"
-        " * w[F, C, R, S] where H in 26, W in 26",
-        {{"x", "float32[40, 52, 52]"}}, {{"w", "float32[96, 40, 3, 3]"}});
+  build(
+      "y[F, H, W] +=! x[C, H * 2 + R - 1, W * 2 + S - 1].when([H * 2 + R >= 1, W * 2 + S >= 1], "
+      "0.0)"
+      " * w[F, C, R, S] where H in 26, W in 26",
+      {{"x", "float32[40, 52, 52]"}}, {{"w", "float32[96, 40, 3, 3]"}});
   EXPECT_TRUE(has_no_gathers());
   build("y[C, R] = x[R, C] + z[C, R]", {{"x", "float32[300, 502]"}, {"z", "float32[502, 300]"}});
+  EXPECT_TRUE(has_no_gathers());
+}
+
+TEST_P(Planner, AMaskedTailBroadcastsWhatItsLanesShare) {
+  build("y[C, W] +=! x[C, W + T] * w[C, T] where W in 61",
+        {{"x", "float32[100, 65]"}, {"w", "float32[100, 5]"}});
   EXPECT_TRUE(has_no_gathers());
 }
 
@@ -133,7 +147,8 @@ TEST_P(Planner, ATotalNeverStoresItsLargeOperand) {
 TEST_P(Planner, ThreadsGetEnoughTasksAndTinyWorkGetsNone) {
   machine.threads = 64;
   const std::string big = "float32[2048, 2048]";
-  for (const std::string& text : {kMatmul, std::string("y[] +=! a[M, K] * b[M, K]"), std::string("y[K] +=! a[M, K]")}) {
+  for (const std::string& text :
+       {kMatmul, std::string("y[] +=! a[M, K] * b[M, K]"), std::string("y[K] +=! a[M, K]")}) {
     build(text, {{"a", big}, {"b", big}});
     const ir::Launch& first = program.run.launches.at(0);
     EXPECT_TRUE(first.parallel) << text;
@@ -145,7 +160,8 @@ TEST_P(Planner, ThreadsGetEnoughTasksAndTinyWorkGetsNone) {
 
 TEST_P(Planner, IdenticalLayersShareCodeAndScratch) {
   std::string text;
-  for (int i = 1; i <= 12; ++i) text += fmt::format("t{}[M, N] +=! t{}[K, M] * w[K, N]\n", i, i - 1);
+  for (int i = 1; i <= 12; ++i)
+    text += fmt::format("t{}[M, N] +=! t{}[K, M] * w[K, N]\n", i, i - 1);
   build(text, {{"t0", "float32[512, 512]"}, {"w", "float32[512, 512]"}});
   EXPECT_GE(program.run.launches.size(), 6);
   EXPECT_LE(program.functions.size(), 2);
@@ -160,8 +176,9 @@ TEST_P(Planner, APlanThatDoesNotFitIsReplacedWithAWarning) {
   const std::string own = plan::to_json(planned.plan);
   plan::Plan wide = planned.plan;
   wide.run[0].registers.lanes = 5;
-  for (const std::string& hint : {other, plan::to_json(wide), own.substr(0, own.size() / 2), std::string("[]"),
-                                  std::string(R"({"version": 99})"), std::string(100000, '[')}) {
+  for (const std::string& hint :
+       {other, plan::to_json(wide), own.substr(0, own.size() / 2), std::string("[]"),
+        std::string(R"({"version": 99})"), std::string(100000, '[')}) {
     const WarningCollector collector;
     build(kMatmul, inputs, {}, hint);
     EXPECT_THAT(collector.warnings(), testing::ElementsAre(HasSubstr("does not fit")));
@@ -170,9 +187,11 @@ TEST_P(Planner, APlanThatDoesNotFitIsReplacedWithAWarning) {
 }
 
 TEST_P(Planner, TheExplanationCountsTheWork) {
-  build("t[M, N] +=! a[M, K] * b[K, N]; y[M, N] = t[M, N] + 1.0", {{"a", "float32[500, 1000]"}, {"b", "float32[1000, 250]"}});
-  EXPECT_THAT(planned.explanation, testing::AllOf(HasSubstr("250 MFLOP"), HasSubstr("3 MB"), HasSubstr("500 kB"),
-                                                  HasSubstr("never stored: t"), HasSubstr("packed"), Not(HasSubstr("scalar"))));
+  build("t[M, N] +=! a[M, K] * b[K, N]; y[M, N] = t[M, N] + 1.0",
+        {{"a", "float32[500, 1000]"}, {"b", "float32[1000, 250]"}});
+  EXPECT_THAT(planned.explanation, testing::AllOf(HasSubstr("250 MFLOP"), HasSubstr("3 MB"),
+                                                  HasSubstr("500 kB"), HasSubstr("never stored: t"),
+                                                  HasSubstr("packed"), Not(HasSubstr("scalar"))));
 }
 
 }  // namespace

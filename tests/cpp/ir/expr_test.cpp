@@ -62,9 +62,7 @@ TEST(Expr, FoldingKeepsACheck) {
   EXPECT_TRUE((checked * 0)->has_check);
 }
 
-TEST(Expr, MixedTypesAreACompilerBug) {
-  EXPECT_THROW(real(kFloat32, 1) + index(1), InternalError);
-}
+TEST(Expr, MixedTypesAreACompilerBug) { EXPECT_THROW(real(kFloat32, 1) + index(1), InternalError); }
 
 TEST(Traverse, ASharedNodeIsVisitedOnce) {
   const Expr x = var("x", kFloat32);
