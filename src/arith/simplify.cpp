@@ -23,7 +23,6 @@ Expr distribute(const Expr& product) {
   return sum.expr();
 }
 
-/// (x // c) * c + x % c is x, which is what a reshape comes to once its tensor is flat.
 Affine rejoin_divisions(Affine form) {
   for (const auto& [atom, scale] : form.terms) {
     if (atom.op() != Op::FloorMod || ir::as_int(atom[1]).value_or(0) <= 0) continue;
@@ -81,7 +80,7 @@ Expr Simplifier::simplify_node(const Expr& e) {
   if (e->args.empty() || e[0].type() != ir::kIndex) return e;
   switch (e.op()) {
     case Op::Add:
-    case Op::Sub: return rejoin_divisions(Affine::of(e)).expr();
+    case Op::Sub: return Affine::of(e).expr();
     case Op::Mul: return distribute(e);
     case Op::Div:
     case Op::FloorDiv:
@@ -154,5 +153,7 @@ Expr Simplifier::simplify_extremum(const Expr& e) {
 }
 
 Expr simplify(const Expr& e) { return Simplifier()(e); }
+
+Expr simplify_address(const Expr& e) { return rejoin_divisions(Affine::of(simplify(e))).expr(); }
 
 }  // namespace einforge::arith

@@ -62,4 +62,8 @@ class Simplifier {
 /// With nothing known about the variables.
 ir::Expr simplify(const ir::Expr& e);
 
+/// Also makes x of (x // c) * c + x % c, which is what a reshape comes to in a flat tensor.
+/// Not for the ends of a range: they would no longer cancel to a short extent.
+ir::Expr simplify_address(const ir::Expr& e);
+
 }  // namespace einforge::arith

@@ -29,6 +29,24 @@ std::optional<Planned> follow_hint(const graph::Graph& optimized, const std::str
   }
 }
 
+Planned follow_model(const graph::Graph& optimized, const Machine& machine, bool fuse) {
+  Planned planned{optimized};
+  {
+    const PassTimer timer("plan");
+    planned.plan = plan::make_plan(planned.graph, machine, fuse);
+  }
+  try {
+    emit(planned);
+    return planned;
+  } catch (const plan::PlanError& error) {
+    // The model only estimates what the emitter has to prove of a group's tiles.
+    if (!fuse) internal_error(error.what());
+    warn(
+        fmt::format("this program is compiled without fusion, please report it: {}", error.what()));
+    return follow_model(optimized, machine, false);
+  }
+}
+
 }  // namespace
 
 Planned plan_graph(const graph::Graph& graph, const Machine& machine,
@@ -39,14 +57,7 @@ Planned plan_graph(const graph::Graph& graph, const Machine& machine,
     graph::optimize(optimized);
   }
   std::optional<Planned> planned = hint ? follow_hint(optimized, *hint) : std::nullopt;
-  if (!planned) {
-    planned = {std::move(optimized)};
-    {
-      const PassTimer timer("plan");
-      planned->plan = plan::make_plan(planned->graph, machine);
-    }
-    emit(*planned);
-  }
+  if (!planned) planned = follow_model(optimized, machine, true);
   if (dumps_enabled())
     dump("emit", ir::to_string(ir::seq({planned->module.prepare, planned->module.run})));
   planned->explanation = plan::explain(graph, planned->graph, planned->plan, machine);

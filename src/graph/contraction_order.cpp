@@ -231,7 +231,7 @@ class Splitter {
     const auto is_fixed = [](const Axis& axis) { return axis.end.op() == Op::Const; };
     if (std::ranges::all_of(axes_, is_fixed)) return true;
     arith::Simplifier facts = graph_.simplifier(stage_);
-    for (const Expr& load : ir::collect(factors_, Op::Load)) {
+    for (const Expr& load : ir::collect(stage_.terms, Op::Load)) {
       for (size_t dim = 0; dim < load->args.size(); ++dim) {
         if (load->has_check || !facts.proves(ir::le(ir::index(0), load[dim])) ||
             !facts.proves(ir::lt(load[dim], load->buffer->shape[dim]))) {

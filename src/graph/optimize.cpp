@@ -116,8 +116,17 @@ void simplify_stage(const Graph& graph, Stage& stage) {
 }
 
 void narrow_guards(Graph& graph) {
+  // A softmax's sums cannot be narrowed, and its maximum has to keep their range to go online.
+  BufferSet in_exponents;
+  for (const Stage& stage : graph.stages) {
+    for (const Expr& function : ir::collect(stage.results, Op::Math)) {
+      if (function->math_fn() != ir::MathFn::Exp) continue;
+      for (const Expr& load : ir::collect({function}, Op::Load)) in_exponents.insert(load->buffer);
+    }
+  }
   for (Stage& stage : graph.stages) {
     if (!has_standard_reducer(stage)) continue;
+    if (stage.reducer.kind == ReducerKind::Max && in_exponents.contains(stage.outputs[0])) continue;
     const Expr term = stage.terms[0];
     const Expr& identity = stage.reducer.identity[0];
     if (term.op() != Op::Guard && term.op() != Op::Select) continue;
@@ -165,6 +174,7 @@ void normalize_updates(Graph& graph) {
 void optimize(Graph& graph) {
   remove_dead_stages(graph);
   simplify_stages(graph);
+  pin_rounding(graph);
   normalize_updates(graph);
   drop_unit_dimensions(graph);
   inline_maps(graph);

@@ -14,6 +14,10 @@ void remove_dead_stages(Graph& graph);
 /// Simplifies index arithmetic, and drops inner axes that have one point.
 void simplify_stage(const Graph& graph, Stage& stage);
 
+/// Makes ir::exact the products and quotients in which one ulp could change a result outright:
+/// those that are compared, rounded to whole numbers, or measured against their own maximum.
+void pin_rounding(Graph& graph);
+
 /// Turns a guard over a whole term, whose other side is the identity, into loop bounds.
 void narrow_guards(Graph& graph);
 

@@ -132,7 +132,7 @@ std::optional<int64_t> as_int(const Expr& e) {
 
 Buffer make_buffer(std::string name, Type type, Exprs shape, Scope scope) {
   return std::make_shared<const BufferNode>(
-      BufferNode{std::move(name), type, std::move(shape), {}, scope});
+      BufferNode{std::move(name), type, std::move(shape), scope});
 }
 
 Expr element_count(const Buffer& buffer) {
@@ -145,7 +145,7 @@ Expr flat_index(const Buffer& buffer, const Exprs& indices) {
   Expr flat = index(0);
   Expr dense_stride = index(1);
   for (size_t d = indices.size(); d-- > 0;) {
-    flat = indices[d] * (buffer->strides.empty() ? dense_stride : buffer->strides[d]) + flat;
+    flat = indices[d] * dense_stride + flat;
     dense_stride = dense_stride * buffer->shape[d];
   }
   return flat;
@@ -255,6 +255,11 @@ Expr binary(Op op, Expr a, Expr b) {
   return intern({.op = op, .type = result, .args = {std::move(a), std::move(b)}});
 }
 
+Expr exact(const Expr& e) {
+  if ((e.op() != Op::Mul && e.op() != Op::Div) || !e.type().is_float()) return e;
+  return intern({.op = e.op(), .type = e.type(), .args = e->args, .integer = 1});
+}
+
 Expr logical_not(Expr a) {
   const Type type = a.type();
   ensure(type.is_bool(), "not takes a bool");
@@ -343,7 +348,10 @@ Expr with_args(const Expr& e, Exprs args) {
     case Op::Ramp: return ramp(args[0], args[1], e.type().lanes);
     case Op::Broadcast: return broadcast(args[0], e.type().lanes);
     case Op::Shuffle: return shuffle(std::move(args), e->picks);
-    default: return binary(e.op(), std::move(args[0]), std::move(args[1]));
+    default: {
+      Expr rebuilt = binary(e.op(), std::move(args[0]), std::move(args[1]));
+      return e->is_exact() ? exact(rebuilt) : rebuilt;
+    }
   }
 }
 

@@ -109,7 +109,7 @@ struct ExprNode {
   Op op = Op::Const;
   Type type;
   Exprs args;
-  int64_t integer = 0;  ///< An integer or bool Const; a MathFn; a DotInstruction's number.
+  int64_t integer = 0;  ///< An integer or bool Const; a MathFn; a DotInstruction; see exact().
   double real = 0;      ///< A float Const, already rounded to its type.
   std::string name;     ///< Of a Var or a Call; the message of a Check.
   Buffer buffer;
@@ -122,6 +122,7 @@ struct ExprNode {
   bool has_load = false;
   bool has_check = false;
 
+  [[nodiscard]] bool is_exact() const { return (op == Op::Mul || op == Op::Div) && integer != 0; }
   [[nodiscard]] MathFn math_fn() const { return static_cast<MathFn>(integer); }
 };
 
@@ -139,14 +140,14 @@ enum class Scope : uint8_t {
 struct BufferNode {
   std::string name;
   Type type;
-  Exprs shape;    ///< Index expressions of named sizes.
-  Exprs strides;  ///< In elements. Empty means dense and row-major.
+  Exprs shape;  ///< Index expressions of named sizes.
+
   Scope scope = Scope::Global;
 };
 
 Buffer make_buffer(std::string name, Type type, Exprs shape, Scope scope = Scope::Global);
 Expr element_count(const Buffer& buffer);
-/// The position of an element, counted in elements.
+/// The position of an element in dense, row-major storage.
 Expr flat_index(const Buffer& buffer, const Exprs& indices);
 
 // Constructors. They check types, and fold integer constants and neutral operands.
@@ -163,6 +164,8 @@ Expr masked_load(Buffer buffer, Expr index, Expr mask);
 Expr cast(Type type, Expr value);  ///< Keeps the value's lanes. To bool means "is not zero".
 Expr bitcast(Type type, Expr value);
 Expr binary(Op op, Expr a, Expr b);  ///< Broadcasts a scalar beside a vector, as all below do.
+/// A float Mul that fuses with no sum, or a Div that takes no reciprocal; any other `e` as it is.
+Expr exact(const Expr& e);
 Expr logical_not(Expr a);
 Expr select(Expr condition, Expr a, Expr b);  ///< The condition may stay scalar.
 Expr guard(Expr condition, Expr a, Expr b);

@@ -20,6 +20,8 @@ std::vector<Item> map_each(std::vector<Item> items, const Fn& fn) {
   return items;
 }
 
+}  // namespace
+
 Exprs own_exprs(const Stmt& stmt) {
   return std::visit(Overloaded{
                         [](const For& s) { return Exprs{s.begin, s.end}; },
@@ -36,7 +38,7 @@ Exprs own_exprs(const Stmt& stmt) {
                     stmt->node);
 }
 
-Stmts children(const Stmt& stmt) {
+Stmts children_of(const Stmt& stmt) {
   return std::visit(Overloaded{
                         [](const For& s) { return Stmts{s.body}; },
                         [](const If& s) { return Stmts{s.then, s.otherwise}; },
@@ -46,8 +48,6 @@ Stmts children(const Stmt& stmt) {
                     },
                     stmt->node);
 }
-
-}  // namespace
 
 Stmt loop(Expr var, Expr begin, Expr end, LoopKind kind, Stmt body) {
   const auto first = as_int(begin);
@@ -134,7 +134,7 @@ Stmt map_stmts(const Stmt& stmt, const StmtFn& rule) {
 void visit(const Stmt& stmt, const std::function<void(const Stmt&)>& enter) {
   if (!stmt) return;
   enter(stmt);
-  for (const Stmt& child : children(stmt)) visit(child, enter);
+  for (const Stmt& child : children_of(stmt)) visit(child, enter);
 }
 
 Exprs exprs_of(const Stmt& stmt) {

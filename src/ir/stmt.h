@@ -75,6 +75,10 @@ Stmt allocate(Buffer buffer, Stmt body);
 Stmt prefetch(Buffer buffer, Exprs indices);
 Stmt seq(const Stmts& stmts);
 
+/// The expressions that one statement holds itself, and the statements directly below it.
+Exprs own_exprs(const Stmt& stmt);
+Stmts children_of(const Stmt& stmt);
+
 using ExprFn = std::function<Expr(const Expr&)>;
 using StmtFn = std::function<Stmt(const Stmt&)>;
 

@@ -3,7 +3,6 @@
 #include "arith/simplify.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"
-#include "support/error.h"
 
 namespace einforge::lower {
 namespace {
@@ -56,7 +55,11 @@ Stmt flatten_buffers(const Stmt& body, const std::unordered_map<Buffer, ir::Expr
   };
   const auto position = [&](const Buffer& buffer, const ir::Exprs& indices) -> ir::Exprs {
     const auto given = strides.find(buffer);
-    if (given == strides.end()) return {ir::flat_index(buffer, indices)};
+    if (given == strides.end()) {
+      const Expr flat = ir::flat_index(buffer, indices);
+      return {ir::collect(indices, ir::Op::FloorMod).empty() ? flat
+                                                             : arith::simplify_address(flat)};
+    }
     Expr sum = ir::index(0);
     for (size_t d = 0; d < indices.size(); ++d) sum = sum + indices[d] * given->second[d];
     return {sum};
@@ -86,8 +89,7 @@ Stmt unroll_loops(const Stmt& body) {
   return ir::map_stmts(body, [](const Stmt& stmt) {
     const auto* loop = ir::as<ir::For>(stmt);
     if (loop == nullptr || loop->kind != ir::LoopKind::Unrolled) return stmt;
-    ensure(loop->begin.op() == ir::Op::Const && loop->end.op() == ir::Op::Const,
-           "an unrolled loop has constant bounds");
+
     ir::Stmts copies;
     for (int64_t i = loop->begin->integer; i < loop->end->integer; ++i) {
       copies.push_back(with_value(loop->body, loop->var, ir::index(i)));

@@ -10,7 +10,8 @@ enum class ArgumentLayout : uint8_t {
   Strided,  ///< The last dimension has stride 1, and the others have any, given at run time.
 };
 
-/// Runs the pass list. Both layouts of one module use the same prepared constants.
+/// Runs the pass list on a module that has passed ir::verify. Both layouts of one module use the
+/// same prepared constants.
 ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayout layout);
 
 }  // namespace einforge::lower

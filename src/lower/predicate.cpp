@@ -14,6 +14,8 @@ class Predicator {
   /// `vector` is the Vectorized loop around `stmt`, if there is one.
   Stmt rewrite(const Stmt& stmt, const ir::For* vector, const Expr& mask) {
     vector_ = vector;
+    // A load that is safe in one statement may be out of range in another branch.
+    done_.clear();
     if (const auto* write = ir::as<ir::Store>(stmt)) {
       return ir::store(write->buffer, {rewrite(write->indices[0], mask)},
                        rewrite(write->value, mask), mask);
@@ -27,6 +29,7 @@ class Predicator {
     }
     const auto* loop = ir::as<ir::For>(stmt);
     const ir::For* inner = loop && loop->kind == ir::LoopKind::Vectorized ? loop : vector;
+    // A statement's own expressions are mapped before its children.
     return ir::map_parts(
         stmt, [&](const Expr& e) { return rewrite(e, mask); },
         [&](const Stmt& child) { return rewrite(child, inner, mask); });
@@ -95,7 +98,7 @@ class Predicator {
 
   const ir::For* vector_ = nullptr;
   Expr always_ = ir::boolean(true);
-  std::unordered_map<Expr, ir::ExprMap> done_;  ///< By mask.
+  std::unordered_map<Expr, ir::ExprMap> done_;  ///< By mask, within one statement.
 };
 
 }  // namespace

@@ -217,8 +217,7 @@ Stmt vectorize_loops(const Stmt& body, const Machine& machine) {
   return ir::map_stmts(body, [&](const Stmt& stmt) {
     const auto* loop = ir::as<ir::For>(stmt);
     if (loop == nullptr || loop->kind != ir::LoopKind::Vectorized) return stmt;
-    ensure(ir::is_const(loop->begin, 0) && loop->end.op() == Op::Const,
-           "a vectorised loop runs from 0 to a constant");
+
     return Vectorizer(loop->var, static_cast<int>(loop->end->integer), machine).rewrite(loop->body);
   });
 }

@@ -34,7 +34,8 @@ std::optional<int64_t> stride_of(const graph::Graph& graph, const Expr& load, co
     const auto step = local_stride(load[d], var);
     // A reshape's subscripts are irregular, yet together they may be a plain run.
     if (!step)
-      return arith::stride_along(arith::simplify(ir::flat_index(load->buffer, load->args)), var);
+      return arith::stride_along(arith::simplify_address(ir::flat_index(load->buffer, load->args)),
+                                 var);
     total += static_cast<double>(*step) * dense_stride;
     // A named size is not known to be short, whatever its sample.
     const Expr& extent = load->buffer->shape[d];
@@ -79,13 +80,19 @@ int64_t panel_width(const graph::Stage& stage, const Expr& var) {
 }
 
 bool can_tile_in_registers(const graph::Stage& stage, const Expr& var) {
+  ir::Exprs bounds;
+  for (const graph::Axis& axis : stage.inner) bounds.insert(bounds.end(), {axis.begin, axis.end});
+  const auto uses_var = [&](const Expr& e) { return ir::contains(e, var); };
+  if (std::ranges::none_of(bounds, uses_var)) return true;
+  // A tile loops over the hull of its ranges, where a bound must not be loaded.
+  ir::Exprs unsafe = graph::vars_of(stage.inner);
+  unsafe.push_back(var);
   const arith::Box moving{{var, {ir::index(0), ir::index(1)}}};
-  return std::ranges::all_of(stage.inner, [&](const graph::Axis& axis) {
-    const ir::Exprs loads = ir::collect({axis.begin, axis.end}, Op::Load);
-    return std::ranges::none_of(loads, [&](const Expr& load) { return ir::contains(load, var); }) &&
-           arith::range_of(axis.begin, moving).is_bounded() &&
-           arith::range_of(axis.end, moving).is_bounded();
-  });
+  return std::ranges::none_of(ir::collect(bounds, Op::Load),
+                              [&](const Expr& load) { return ir::contains_any(load, unsafe); }) &&
+         std::ranges::all_of(bounds, [&](const Expr& bound) {
+           return arith::range_of(bound, moving).is_bounded();
+         });
 }
 
 bool can_vectorize_inner(const graph::Stage& stage, const graph::Axis& axis) {

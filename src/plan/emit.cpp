@@ -4,6 +4,7 @@
 
 #include "graph/analysis.h"
 #include "ir/traverse.h"
+#include "ir/verify.h"
 #include "plan/emit_tile.h"
 #include "plan/regions.h"
 #include "plan/validate.h"
@@ -233,6 +234,10 @@ ir::Module emit(const graph::Graph& graph, const Plan& plan) {
   for (const graph::Port& port : graph.constants) module.constants.push_back(port.buffer);
   for (const ir::Buffer& buffer : emitter.stored_by(plan.prepare))
     module.constants.push_back(buffer);
+  ir::Exprs sizes;
+  for (const graph::Size& size : graph.sizes) sizes.push_back(size.var);
+  ir::verify(module.prepare, {});
+  ir::verify(module.run, sizes);
   return module;
 }
 

@@ -157,6 +157,7 @@ class FoldTile {
     const arith::Range ends = arith::range_of(end, spatial_.box());
     const Expr in_range = ir::logical_and(ir::le(begin, axis.var), ir::lt(axis.var, end));
     const Expr guarded = ir::logical_and(inside, in_range);
+    if (!ir::is_const(inside, 1)) return blocks(depth, begins.first, ends.last, guarded);
     return ir::seq({blocks(depth, begins.first, ir::min(begins.last, ends.last), guarded),
                     blocks(depth, begins.last, ends.first, inside),
                     blocks(depth, ir::max(begins.last, ends.first), ends.last, guarded)});

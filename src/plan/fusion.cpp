@@ -1,6 +1,7 @@
 #include "plan/fusion.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -12,10 +13,9 @@ using graph::Stage;
 // These bound the work for each stage, which keeps planning linear in their number.
 constexpr size_t kMaxMembers = 24;
 constexpr size_t kLookahead = 8;
+constexpr size_t kMaxSiblings = 4;
 /// A stage that slows its group by more than this part is not worth looking beyond.
 constexpr double kTolerableLoss = 0.3;
-/// Cycles for each byte of a large intermediate, beyond its traffic: memory is worth saving.
-constexpr double kCostOfStoring = 1.0 / 32;
 
 class Grouper {
  public:
@@ -32,8 +32,9 @@ class Grouper {
       const Stage* reader = stages[i].panel_reader;
       const size_t owner = reader != nullptr ? reader - target.graph.stages.data() : i;
       if (reader != nullptr) nodes_[owner].panels.push_back(i);
-      nodes_[owner].is_pinned |=
-          stage.kind == graph::StageKind::Update || graph::reads_any(stage, overwritten);
+      nodes_[owner].is_pinned |= !target.fuses || stages[i].is_root ||
+                                 stage.kind == graph::StageKind::Update ||
+                                 graph::reads_any(stage, overwritten);
       for (const ir::Expr& load : stage.loads()) {
         const auto producer = producers.find(load->buffer);
         if (producer == producers.end()) continue;
@@ -63,14 +64,15 @@ class Grouper {
     std::optional<double> cycles_alone;
   };
 
-  [[nodiscard]] GroupModel with_panels(GroupModel group, size_t stage) const {
+  void add_panels(GroupModel& group, size_t stage) const {
     for (const size_t panel : nodes_[stage].panels) group.add(stages_[panel], false);
-    group.optimize();
-    return group;
   }
 
   [[nodiscard]] GroupModel alone(size_t stage) const {
-    return with_panels({target_, stages_[stage]}, stage);
+    GroupModel group(target_, stages_[stage]);
+    add_panels(group, stage);
+    group.optimize();
+    return group;
   }
 
   [[nodiscard]] bool is_prepared(size_t stage) const {
@@ -82,53 +84,118 @@ class Grouper {
     std::optional<double>& cycles = nodes_[stage].cycles_alone;
     if (!cycles) cycles = alone(stage).cycles();
     const double bytes = graph::sample_bytes(target_.graph, stages_[stage].stage->outputs[0]);
-    const double excess = std::max(bytes - static_cast<double>(target_.machine.l2_bytes), 0.0);
-    return *cycles + (is_stored_anyway ? 0 : excess * kCostOfStoring);
+    return *cycles + (is_stored_anyway ? 0 : storing_cycles(target_.machine, bytes));
+  }
+
+  /// A group while it grows.
+  struct Growth {
+    GroupModel model;
+    std::vector<size_t> members;
+    double apart = 0;  ///< What its members would cost, each by itself.
+
+    [[nodiscard]] bool has(size_t stage) const { return std::ranges::count(members, stage) > 0; }
+    [[nodiscard]] double gain() const { return apart - model.cycles(); }
+  };
+
+  [[nodiscard]] bool may_join(const Growth& group, size_t stage) const {
+    const Node& node = nodes_[stage];
+    return !node.is_pinned && !node.is_placed &&
+           is_prepared(stage) == is_prepared(group.members[0]);
+  }
+
+  /// The readers of `stage`, and theirs, that are in no group yet, unless they are many.
+  [[nodiscard]] std::optional<std::set<size_t>> unplaced_readers(const Growth& group,
+                                                                 size_t stage) const {
+    std::set<size_t> found;
+    for (std::vector<size_t> pending{stage}; !pending.empty();) {
+      const size_t next = pending.back();
+      pending.pop_back();
+      for (const size_t reader : nodes_[next].readers) {
+        if (group.has(reader) || nodes_[reader].is_placed || !found.insert(reader).second) continue;
+        if (!may_join(group, reader) || found.size() > kMaxSiblings) return std::nullopt;
+        pending.push_back(reader);
+      }
+    }
+    return found;
+  }
+
+  /// For each of `readers`: the root's axis that each of its axes runs along with, by way of
+  /// `stage`.
+  [[nodiscard]] std::map<size_t, std::vector<int>> pass_on_tiles(
+      const Growth& group, size_t stage, const std::set<size_t>& readers) const {
+    std::map<size_t, std::vector<int>> follows{
+        {stage, group.model.follows_of(*stages_[stage].stage)}};
+    for (const size_t index : readers) {
+      const Stage& reader = *stages_[index].stage;
+      std::vector<int> own(reader.all_axes().size(), -1);
+      for (const auto& [source, theirs] : follows) {
+        const Stage& producer = *stages_[source].stage;
+        for (const ir::Expr& load :
+             producer.kind == graph::StageKind::Scan ? ir::Exprs{} : reader.loads()) {
+          for (size_t d = 0;
+               std::ranges::count(producer.outputs, load->buffer) > 0 && d < load->args.size();
+               ++d) {
+            const auto axis = std::ranges::find(reader.axes, load[d], &graph::Axis::var);
+            if (axis == reader.axes.end() || axis->end != load->buffer->shape[d]) continue;
+            if (std::ranges::count(own, theirs[d]) == 0)
+              own[axis - reader.axes.begin()] = theirs[d];
+          }
+        }
+      }
+      follows.emplace(index, std::move(own));
+    }
+    return follows;
+  }
+
+  /// `group` with `stage`, and with whatever else still has to read that.
+  std::optional<Growth> joined(Growth group, size_t stage) {
+    auto newcomers = may_join(group, stage) ? unplaced_readers(group, stage) : std::nullopt;
+    if (!newcomers) return std::nullopt;
+    auto follows = pass_on_tiles(group, stage, *newcomers);
+    newcomers->insert(stage);
+    for (auto next = newcomers->rbegin(); next != newcomers->rend(); ++next) {
+      const Node& node = nodes_[*next];
+      const auto is_member = [&](size_t other) { return group.has(other); };
+      const bool is_stored = !std::ranges::all_of(node.readers, is_member) ||
+                             std::ranges::any_of(stages_[*next].stage->outputs, [&](const auto& b) {
+                               return outputs_.contains(b);
+                             });
+      if (std::ranges::any_of(node.readers, is_member)) {
+        group.model.add(stages_[*next], is_stored);
+      } else {
+        group.model.add_sibling(stages_[*next], std::move(follows.at(*next)));
+      }
+      add_panels(group.model, *next);
+      group.members.push_back(*next);
+      group.apart += cycles_apart(*next, is_stored);
+    }
+    group.model.optimize();
+    return group;
   }
 
   /// Adds producers, latest first, and keeps as many as gained most in all. One that gains nothing
   /// by itself may lead to one that does, as the stages between attention's two products do.
   GroupModel grow(size_t root) {
-    GroupModel group = alone(root);
-    GroupModel best = group;
-    std::vector<size_t> members{root};
-    size_t best_count = 1;
-    double apart = group.cycles();
-    double best_gain = 0;
+    Growth group{alone(root), {root}};
+    group.apart = group.model.cycles();
+    Growth best = group;
     std::set<size_t> candidates = nodes_[root].producers;
-    while (!candidates.empty() && members.size() < std::min(kMaxMembers, best_count + kLookahead)) {
+    while (!candidates.empty() &&
+           group.members.size() < std::min(kMaxMembers, best.members.size() + kLookahead)) {
       const size_t next = candidates.extract(std::prev(candidates.end())).value();
-      const Node& node = nodes_[next];
-      const auto is_member = [&](size_t stage) { return std::ranges::count(members, stage) > 0; };
-      const auto runs_no_sooner = [&](size_t stage) {
-        return is_member(stage) || nodes_[stage].is_placed;
-      };
-      if (node.is_pinned || node.is_placed || is_prepared(next) != is_prepared(root) ||
-          !std::ranges::all_of(node.readers, runs_no_sooner)) {
-        continue;
+      auto larger = group.has(next) ? std::nullopt : joined(group, next);
+      if (!larger) continue;
+      const double separate = group.model.cycles() + larger->apart - group.apart;
+      if (larger->model.cycles() > separate * (1 + kTolerableLoss)) continue;
+      for (size_t i = group.members.size(); i < larger->members.size(); ++i) {
+        const std::set<size_t>& producers = nodes_[larger->members[i]].producers;
+        candidates.insert(producers.begin(), producers.end());
       }
-      const bool is_stored = !std::ranges::all_of(node.readers, is_member) ||
-                             std::ranges::any_of(stages_[next].stage->outputs, [&](const auto& b) {
-                               return outputs_.contains(b);
-                             });
-      GroupModel joined = group;
-      joined.add(stages_[next], is_stored);
-      joined = with_panels(std::move(joined), next);
-      const double own = cycles_apart(next, is_stored);
-      if (joined.cycles() > (group.cycles() + own) * (1 + kTolerableLoss)) continue;
-
-      group = std::move(joined);
-      members.push_back(next);
-      candidates.insert(node.producers.begin(), node.producers.end());
-      apart += own;
-      if (apart - group.cycles() >= best_gain) {
-        best_gain = apart - group.cycles();
-        best = group;
-        best_count = members.size();
-      }
+      group = std::move(*larger);
+      if (group.gain() >= best.gain()) best = group;
     }
-    for (size_t i = 0; i < best_count; ++i) nodes_[members[i]].is_placed = true;
-    return best;
+    for (const size_t member : best.members) nodes_[member].is_placed = true;
+    return best.model;
   }
 
   const Target& target_;

@@ -25,6 +25,8 @@ constexpr double kMemoryBandwidth = 6;
 constexpr double kStreamStart = 30;
 constexpr double kMemberOverhead = 25;
 constexpr double kThreadOverhead = 4500;
+// Large tiles save a little traffic, but users count on fusion to save memory.
+constexpr double kTileMemory = 16;
 // Cores run unevenly, so the last task ends late by some part of a task.
 constexpr double kImbalance = 0.03;
 
@@ -79,6 +81,11 @@ double padded_points(const GroupModel::Member& member, const std::vector<double>
   return points;
 }
 
+constexpr int kUnset = -2;
+
+/// Keeps a value while all that are given are the same, and otherwise -1.
+void agree(int& all, int one) { all = all == kUnset || all == one ? one : -1; }
+
 bool is_online(const Stage& stage) {
   return stage.reducer.kind == graph::ReducerKind::OnlineSoftmax;
 }
@@ -123,6 +130,14 @@ GroupModel::Access describe_access(const graph::Graph& graph, const Expr& load,
 }
 
 }  // namespace
+
+double storing_cycles(const Machine& machine, double bytes) {
+  const auto beyond = [&](int64_t cache) {
+    return std::max(bytes - static_cast<double>(cache), 0.0);
+  };
+  const int64_t private_caches = machine.l2_bytes * machine.threads * 2 / 3;
+  return (beyond(private_caches) / 32) + beyond(std::max(machine.l3_bytes, private_caches));
+}
 
 GroupModel::GroupModel(const Target& target, const TiledStage& root) : target_(&target) {
   add(root, true);
@@ -176,48 +191,61 @@ void GroupModel::add(const TiledStage& producer, bool is_needed_outside) {
                                     graph::vars_of(stage.all_axes())));
 }
 
-/// Works out from its readers how the part of `member` in a tile moves.
-void GroupModel::link_readers(Member& member, int number) {
-  constexpr int kUnset = -2;
-  const Stage& stage = *member.tiled->stage;
-  std::vector<int> follows(member.follows.size(), kUnset);
-  int sweep = kUnset;
-  const auto agree = [](int& all, int one) { all = all == kUnset || all == one ? one : -1; };
-  for (int r = 0; r < std::ssize(members_); ++r) {
-    Member& reader = members_[r];
+void GroupModel::add_sibling(const TiledStage& sibling, std::vector<int> follows) {
+  add(sibling, true);
+  members_.back().follows = std::move(follows);
+  members_.back().is_sibling = true;
+}
+
+std::vector<int> GroupModel::follows_of(const Stage& producer) const {
+  std::vector<int> follows(producer.all_axes().size(), kUnset);
+  for (const Member& reader : members_) {
     const Stage& reading = *reader.tiled->stage;
-    for (Access& access : reader.accesses) {
-      if (std::ranges::find(stage.outputs, access.buffer) == stage.outputs.end()) continue;
-      access.producer = number;
-      // Results are only computed after the last chunk.
-      const bool is_for_terms =
-          std::ranges::none_of(ir::collect(reading.results, Op::Load),
-                               [&](const Expr& load) { return load->buffer == access.buffer; });
-      agree(sweep, reader.chunk.axis >= 0 && is_for_terms ? r : reader.sweep);
-      for (size_t d = 0; d < access.subscripts.size(); ++d) {
-        const size_t axis = axis_of_dimension(stage, d);
-        for (const auto& scale : access.subscripts[d].scales) {
-          const bool moves = reader.sweep >= 0 ? reader.moves_in_sweep[scale.first]
-                                               : scale.first == reader.chunk.axis;
-          if (moves) member.moves_in_sweep[axis] = true;
-        }
-      }
-    }
     const std::vector<graph::Axis> axes = reading.all_axes();
     for (const Expr& load : reading.loads()) {
-      if (std::ranges::find(stage.outputs, load->buffer) == stage.outputs.end()) continue;
+      if (std::ranges::count(producer.outputs, load->buffer) == 0) continue;
       for (size_t d = 0; d < load->args.size(); ++d) {
         const auto axis = std::ranges::find(axes, load[d], &graph::Axis::var);
         const bool is_same = axis != axes.end() && axis->end == load->buffer->shape[d];
-        agree(follows[axis_of_dimension(stage, d)],
+        agree(follows[axis_of_dimension(producer, d)],
               is_same ? reader.follows[axis - axes.begin()] : -1);
       }
     }
   }
-  for (size_t axis = 0; axis < stage.axes.size(); ++axis)
-    member.follows[axis] = std::max(follows[axis], -1);
-  const auto spatial_end = member.moves_in_sweep.begin() + std::ssize(stage.axes);
-  const bool moves = std::find(member.moves_in_sweep.begin(), spatial_end, true) != spatial_end;
+  for (size_t axis = 0; axis < follows.size(); ++axis) {
+    // Of a diagonal, only one side can be cut.
+    const bool is_first =
+        std::ranges::find(follows, follows[axis]) - follows.begin() == static_cast<ptrdiff_t>(axis);
+    if (axis >= producer.axes.size() || follows[axis] == kUnset || !is_first) follows[axis] = -1;
+  }
+  return follows;
+}
+
+/// Works out from its readers how the part of `member` in a tile moves.
+void GroupModel::link_readers(Member& member, int number) {
+  const Stage& stage = *member.tiled->stage;
+  member.follows = follows_of(stage);
+  int sweep = kUnset;
+  for (int r = 0; r < std::ssize(members_); ++r) {
+    Member& reader = members_[r];
+    for (Access& access : reader.accesses) {
+      if (std::ranges::count(stage.outputs, access.buffer) == 0) continue;
+      access.producer = number;
+      // Results are only computed after the last chunk.
+      const ir::Exprs late = ir::collect(reader.tiled->stage->results, Op::Load);
+      const bool is_for_terms = std::ranges::none_of(
+          late, [&](const Expr& load) { return load->buffer == access.buffer; });
+      agree(sweep, reader.chunk.axis >= 0 && is_for_terms ? r : reader.sweep);
+      for (size_t d = 0; d < access.subscripts.size(); ++d) {
+        for (const auto& scale : access.subscripts[d].scales) {
+          const bool moves = reader.sweep >= 0 ? reader.moves_in_sweep[scale.first]
+                                               : scale.first == reader.chunk.axis;
+          if (moves) member.moves_in_sweep[axis_of_dimension(stage, d)] = true;
+        }
+      }
+    }
+  }
+  const bool moves = std::ranges::count(member.moves_in_sweep, true) > 0;
   member.sweep =
       (moves || member.tiled->panel_reader) && !member.is_stored ? std::max(sweep, -1) : -1;
 }
@@ -231,7 +259,9 @@ void GroupModel::fill_sizes(const std::vector<int64_t>& tile,
     for (size_t axis = 0; axis < member.tiled->stage->axes.size(); ++axis) {
       const bool is_whole = (member.is_stored && member.follows[axis] < 0) ||
                             (member.sweep < 0 && member.moves_in_sweep[axis]);
-      if (!is_whole) sizes[m][axis] = m == 0 ? static_cast<double>(tile[axis]) : 1;
+      if (!is_whole)
+        sizes[m][axis] =
+            member.follows[axis] >= 0 ? static_cast<double>(tile[member.follows[axis]]) : 1;
     }
     if (member.chunk.axis >= 0)
       sizes[m][member.chunk.axis] = static_cast<double>(member.chunk.size);
@@ -282,6 +312,7 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
   fill_sizes(tile, scratch_sizes_);
   double cycles = 0;
   double live_bytes = 0;
+  double panel_bytes = 0;
   double tile_traffic = 0;
   std::vector<Fetch> fetches;
   for (size_t m = 0; m < members_.size(); ++m) {
@@ -301,7 +332,10 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
         transfer_cycles(writes_[m], sizes, bytes) * static_cast<double>(stage.outputs.size());
     if (member.is_stored) cycles += writing;
     // Panels are cut to fit the cache by their reader's own loops.
-    if (m > 0 && member.tiled->panel_reader == nullptr) {
+    if (member.tiled->panel_reader != nullptr) {
+      panel_bytes =
+          std::max(panel_bytes, std::min(bytes, static_cast<double>(machine.l2_bytes) / 8));
+    } else if (m > 0) {
       live_bytes += bytes * static_cast<double>(stage.outputs.size());
       tile_traffic += 2 * repeats * bytes;
     }
@@ -319,6 +353,7 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
     }
   }
   for (const Fetch& fetch : fetches) cycles += fetch.cycles;
+  live_bytes += panel_bytes;
   const auto overflow = [&](int64_t cache) {
     return std::clamp(((live_bytes / static_cast<double>(cache)) - 0.45) / 0.55, 0.0, 1.0);
   };
@@ -333,7 +368,9 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
     tasks *= static_cast<double>(ceil_div(members_[0].extents[axis], tile[axis]));
   }
   const double rounds = std::ceil(tasks / machine.threads) + kImbalance;
-  return {tasks * cycles, (rounds * cycles) + kThreadOverhead};
+  return {(tasks * cycles) + (kTileMemory * storing_cycles(machine, live_bytes)),
+          (rounds * cycles) + kThreadOverhead +
+              (kTileMemory * storing_cycles(machine, live_bytes * machine.threads))};
 }
 
 std::optional<std::pair<int64_t, int64_t>> GroupModel::units(size_t axis) const {
@@ -356,9 +393,14 @@ std::optional<std::pair<int64_t, int64_t>> GroupModel::units(size_t axis) const 
   return std::pair{panels, std::lcm(panels, preferred)};
 }
 
-std::vector<Tile> GroupModel::tiles() const {
+Level GroupModel::tasks() const {
   const Stage& root = *members_[0].tiled->stage;
-  std::vector<Tile> tiles;
+  const Estimate times = estimate(tile_);
+  const bool is_cut = !std::equal(tile_.begin(), tile_.end(), members_[0].extents.begin());
+  // A named size may outgrow its sample. Tiles that are worth a thread each then take up the rest.
+  const double growth =
+      members_[0].tiled->is_root ? 1 : std::max(4 * kThreadOverhead / times.serial, 1.0);
+  Level level;
   for (int axis = 0; axis < std::ssize(tile_); ++axis) {
     const auto unit = units(axis);
     // A member that does not follow the axis would be computed again for each further tile.
@@ -368,13 +410,17 @@ std::vector<Tile> GroupModel::tiles() const {
                                    std::ranges::count(member.follows, axis) > 0;
                           });
     if (tile_[axis] < members_[0].extents[axis]) {
-      tiles.push_back({axis, tile_[axis]});
+      level.tiles.push_back({axis, tile_[axis]});
     } else if (can_grow) {
-      constexpr int64_t kLeastOpenTile = 256;
-      tiles.push_back({axis, round_up(std::max(tile_[axis], kLeastOpenTile), unit->second)});
+      // Register tiles along the axis reuse operands, which a short tile would fetch too often.
+      const double least = unit->second > 1 ? 128 : 1;
+      const double size = std::max(static_cast<double>(tile_[axis]) * growth, least);
+      level.tiles.push_back({axis, round_up(static_cast<int64_t>(size), unit->second)});
     }
   }
-  return tiles;
+  if (times.parallel < times.serial || (!is_cut && !level.tiles.empty()))
+    level.binding = Binding::Thread;
+  return level;
 }
 
 std::vector<int64_t> GroupModel::candidates(size_t axis) const {
@@ -400,33 +446,41 @@ std::vector<int64_t> GroupModel::candidates(size_t axis) const {
 
 double GroupModel::optimize() {
   std::vector<std::vector<int64_t>> options;
+  std::vector<int64_t> whole;
+  std::vector<int64_t> least;
   for (size_t axis = 0; axis < tile_.size(); ++axis) {
     options.push_back(candidates(axis));
-    tile_[axis] = options.back().front();
+    whole.push_back(options.back().front());
+    least.push_back(options.back().back());
   }
+  // From one side alone, the search can stall where no single axis gains.
+  const double from_whole = descend(whole, options);
+  const double from_least = members_.size() > 1 ? descend(least, options) : from_whole;
+  tile_ = from_least < 0.98 * from_whole ? least : whole;
   cycles_ = estimate(tile_).best();
-  // Each round makes the one change of one axis that gains most.
-  for (size_t round = 0; round < (2 * tile_.size()) + 1; ++round) {
-    std::vector<int64_t> best = tile_;
-    for (size_t axis = 0; axis < tile_.size(); ++axis) {
-      std::vector<int64_t> trial = tile_;
-      for (const int64_t size : options[axis]) {
-        trial[axis] = size;
-        const double cycles = estimate(trial).best();
-        if (cycles >= cycles_ * 0.999) continue;
-        cycles_ = cycles;
-        best = trial;
-      }
-    }
-    if (best == tile_) break;
-    tile_ = std::move(best);
-  }
   return cycles_;
 }
 
-bool GroupModel::is_parallel() const {
-  const Estimate times = estimate(tile_);
-  return times.parallel < times.serial;
+/// Each round makes the one change of one axis that gains most.
+double GroupModel::descend(std::vector<int64_t>& tile,
+                           const std::vector<std::vector<int64_t>>& options) const {
+  double least = estimate(tile).best();
+  for (size_t round = 0; round < (2 * tile.size()) + 1; ++round) {
+    std::vector<int64_t> best = tile;
+    for (size_t axis = 0; axis < tile.size(); ++axis) {
+      std::vector<int64_t> trial = tile;
+      for (const int64_t size : options[axis]) {
+        trial[axis] = size;
+        const double cycles = estimate(trial).best();
+        if (cycles >= least * 0.999) continue;
+        least = cycles;
+        best = trial;
+      }
+    }
+    if (best == tile) break;
+    tile = std::move(best);
+  }
+  return least;
 }
 
 }  // namespace einforge::plan

@@ -15,7 +15,12 @@ struct TiledStage {
   const graph::Stage* stage = nullptr;
   TileChoice choice;
   const graph::Stage* panel_reader = nullptr;  ///< For a panel pack, the reduction that it feeds.
+  bool is_root = false;  ///< Each of its points is worth a thread, whatever the sample sizes say.
 };
+
+/// The price of scratch, apart from its traffic: pages must be found and cleared, and memory is
+/// worth saving.
+double storing_cycles(const Machine& machine, double bytes);
 
 class GroupModel {
  public:
@@ -39,6 +44,7 @@ class GroupModel {
     std::vector<Access> accesses;
     double cycles_per_point = 0;
     bool is_stored = false;  ///< Whole, because something outside the group reads it.
+    bool is_sibling = false;
     /// A chunk of one of its inner axes, for which producers can be computed; axis -1 if none.
     Tile chunk{-1};
     int sweep = -1;                    ///< The member that computes it a chunk at a time, or -1.
@@ -51,14 +57,18 @@ class GroupModel {
   /// Adds a producer of the members so far. Call optimize() afterwards.
   void add(const TiledStage& producer, bool is_needed_outside);
 
+  /// Adds a stage that no member reads, so that it can share their producers.
+  void add_sibling(const TiledStage& sibling, std::vector<int> follows);
+
+  /// By axis of `producer`: the root's axis whose tile its readers so far would give it, or -1.
+  [[nodiscard]] std::vector<int> follows_of(const graph::Stage& producer) const;
+
   /// Searches for the tile that finishes soonest, and returns its cycles.
   double optimize();
 
   [[nodiscard]] double cycles() const { return cycles_; }
-  /// The root's axes that are cut into tiles. One with a named size is, even if its sample fits
-  /// one.
-  [[nodiscard]] std::vector<Tile> tiles() const;
-  [[nodiscard]] bool is_parallel() const;
+  /// The tiles of the root, and whether they go to threads.
+  [[nodiscard]] Level tasks() const;
   /// The root, and then each producer after its readers.
   [[nodiscard]] const std::vector<Member>& members() const { return members_; }
   /// For each member, the points along each of its axes in one tile.
@@ -80,6 +90,8 @@ class GroupModel {
   /// axis must stay whole.
   [[nodiscard]] std::optional<std::pair<int64_t, int64_t>> units(size_t axis) const;
   [[nodiscard]] std::vector<int64_t> candidates(size_t axis) const;
+  double descend(std::vector<int64_t>& tile,
+                 const std::vector<std::vector<int64_t>>& options) const;
 
   const Target* target_;
   std::vector<Member> members_;

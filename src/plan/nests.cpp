@@ -269,7 +269,7 @@ Nest build_nest(const Target& target, const GroupModel& group) {
       prefetch_next_tile(target, *member.tiled->stage, sizes[m], nests[m].registers);
   }
 
-  Level tasks{group.tiles(), group.is_parallel() ? Binding::Thread : Binding::Serial};
+  Level tasks = group.tasks();
   const auto drop_empty_level = [](Nest& nest) {
     std::erase_if(nest.levels,
                   [](const Level& level) { return level.tiles.empty() && level.attached.empty(); });
@@ -284,6 +284,11 @@ Nest build_nest(const Target& target, const GroupModel& group) {
                   members.begin()
             : members[m].sweep;
     drop_empty_level(nests[m]);
+    for (const Tile& tile : members[m].is_sibling ? tasks.tiles : std::vector<Tile>{}) {
+      const std::vector<int>& follows = members[m].follows;
+      nests[m].follows.push_back(
+          static_cast<int>(std::ranges::find(follows, tile.axis) - follows.begin()));
+    }
     (host < 0 ? tasks : nests[host].levels[0]).attached.push_back(std::move(nests[m]));
   }
   nests[0].levels.insert(nests[0].levels.begin(), std::move(tasks));

@@ -28,6 +28,7 @@ void to_json(json& out, const Nest& nest) {
          {"levels", nest.levels},
          {"order", nest.order},
          {"registers", nest.registers}};
+  if (!nest.follows.empty()) out["follows"] = nest.follows;
 }
 
 void from_json(const json& in, Nest& nest) {
@@ -35,6 +36,7 @@ void from_json(const json& in, Nest& nest) {
   in.at("levels").get_to(nest.levels);
   in.at("order").get_to(nest.order);
   in.at("registers").get_to(nest.registers);
+  nest.follows = in.value("follows", nest.follows);
 }
 
 namespace {

@@ -86,6 +86,9 @@ struct Nest {
   std::vector<Level> levels;
   std::vector<int> order;  ///< Of the loops over register tiles: all of Stage::axes.
   RegisterTile registers;
+  /// For a stage that is attached only because it shares producers, and so has no reader to take
+  /// its region from: its axis that each tile of the group's first level cuts.
+  std::vector<int> follows;
 };
 
 struct Plan {

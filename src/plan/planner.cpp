@@ -24,8 +24,8 @@ std::vector<std::string> stage_names(const graph::Graph& graph) {
 
 class Planner {
  public:
-  Planner(graph::Graph& graph, const Machine& machine)
-      : graph_(graph), machine_(machine), target_{graph, machine, prepared_} {}
+  Planner(graph::Graph& graph, const Machine& machine, bool fuse)
+      : graph_(graph), machine_(machine), target_{graph, machine, prepared_, fuse} {}
 
   Plan run() {
     for (const std::string& name : stage_names(graph_)) fold_long_softmax(name);
@@ -66,9 +66,18 @@ class Planner {
     constexpr double kLeastPointsInBlock = 1 << 14;
     const Stage& stage = stage_named(graph_, name);
     const double points = graph::sample_points(graph_, stage);
-    if (!can_split(stage) || points < 4 * kLeastPointsInBlock ||
-        prepared_.contains(stage.outputs[0]) ||
-        stage.reducer.kind == graph::ReducerKind::OnlineSoftmax) {
+    if (!can_split(stage) || prepared_.contains(stage.outputs[0]) ||
+        stage.reducer.kind == graph::ReducerKind::OnlineSoftmax)
+      return;
+    // A total over a named size may be long, whatever its sample.
+    const bool is_open = stage.axes.empty() && !ir::as_int(stage.inner[0].end);
+    if (points < 4 * kLeastPointsInBlock) {
+      if (is_open && points > 0) {
+        const double row =
+            points / static_cast<double>(graph_.sample(stage.inner[0].end - stage.inner[0].begin));
+        const auto block = static_cast<int64_t>(std::ceil(4 * kLeastPointsInBlock / row));
+        roots_.insert(rewrite(SplitReduction{name, block}));
+      }
       return;
     }
     const std::vector<int64_t> extents = graph::sample_extents(graph_, stage);
@@ -171,6 +180,7 @@ class Planner {
       const bool is_map = stage.kind == StageKind::Map;
       tiled.push_back(
           {&stage, is_map ? choose_map_tile(target_, stage) : choices_.at(stage.name())});
+      tiled.back().is_root = roots_.contains(stage.name());
       const auto reader = panel_readers_.find(stage.name());
       if (reader == panel_readers_.end()) continue;
       const Stage& reading = stage_named(graph_, reader->second);
@@ -188,12 +198,13 @@ class Planner {
   Plan plan_;
   std::unordered_map<std::string, TileChoice> choices_;
   std::unordered_map<std::string, std::string> panel_readers_;
+  std::unordered_set<std::string> roots_;
 };
 
 }  // namespace
 
-Plan make_plan(graph::Graph& graph, const Machine& machine) {
-  return Planner(graph, machine).run();
+Plan make_plan(graph::Graph& graph, const Machine& machine, bool fuse) {
+  return Planner(graph, machine, fuse).run();
 }
 
 }  // namespace einforge::plan

@@ -8,6 +8,6 @@ namespace einforge::plan {
 
 /// A good plan for an optimised Graph, from a model of the machine: nothing is run.
 /// `graph` is left with the plan's rewrites applied.
-Plan make_plan(graph::Graph& graph, const Machine& machine);
+Plan make_plan(graph::Graph& graph, const Machine& machine, bool fuse = true);
 
 }  // namespace einforge::plan

@@ -20,6 +20,13 @@ size_t dimension_of(const Stage& stage, size_t axis) {
   return is_past_scan ? axis + 1 : axis;
 }
 
+Region whole_region(const Stage& stage) {
+  Region region;
+  for (const Expr& extent : stage.outputs[0]->shape)
+    region.push_back(Range::from(ir::index(0), extent));
+  return region;
+}
+
 class RegionFinder {
  public:
   RegionFinder(const Placement& placement, const Nest& owner, const arith::Box& box,
@@ -50,8 +57,13 @@ class RegionFinder {
       const std::vector<Nest>& attached = nest.levels[level].attached;
       for (size_t i = attached.size(); i-- > 0;) {
         const Stage& stage = placement_.of(attached[i]);
-        Region& region = regions_.at(&stage);
-        settle(stage, region);
+        const bool is_read = regions_.contains(&stage);
+        Region& region = regions_[&stage];
+        if (is_read) {
+          settle(stage, region);
+        } else {
+          region = follow(stage, attached[i].follows);
+        }
         visit(attached[i], 0, box_of(stage, region));
       }
     }
@@ -101,12 +113,21 @@ class RegionFinder {
     return {inside.first, arith::simplify(inside.first + ir::min(count, ir::index(most)) - 1)};
   }
 
+  /// The region of a stage that nothing in the group reads.
+  [[nodiscard]] Region follow(const Stage& stage, const std::vector<int>& axes) const {
+    Region region = whole_region(stage);
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const Expr& var = placement_.of(owner_).axes[owner_.levels[0].tiles[i].axis].var;
+      region[dimension_of(stage, axes[i])] = owner_box_.at(var);
+    }
+    return region;
+  }
+
   /// An escaping stage is stored whole, so its regions must cover it with no overlap.
   void partition(const Stage& stage, Region& region) {
     const ir::Exprs& shape = stage.outputs[0]->shape;
     const std::vector<graph::Axis> axes = placement_.of(owner_).all_axes();
-    Region exact;
-    for (const Expr& extent : shape) exact.push_back(Range::from(ir::index(0), extent));
+    Region exact = whole_region(stage);
     std::vector<bool> taken(shape.size());
     for (const Tile& tile : owner_.levels[0].tiles) {
       const graph::Axis& axis = axes[tile.axis];

@@ -150,7 +150,9 @@ std::optional<Softmax> match_weights(const Graph& graph, size_t maximum_at,
 std::optional<Softmax> match(const Graph& graph, const Stage& maximum) {
   if (!is_reduction(maximum, graph::ReducerKind::Max) || maximum.results != maximum.reducer.state ||
       (maximum.terms[0].type() != ir::kFloat32 && maximum.terms[0].type() != ir::kFloat64) ||
-      !graph::overwritten_buffers(graph).empty()) {
+      // Stages from here on are sorted anew, which must not move one across an update.
+      std::any_of(&maximum, graph.stages.data() + graph.stages.size(),
+                  [](const Stage& s) { return s.target != nullptr; })) {
     return std::nullopt;
   }
   auto reads = graph::reads_of(graph);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
 #include "graph/analysis.h"
 #include "ir/traverse.h"
@@ -12,14 +11,6 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
-
-bool is_step_function(const Expr& e) {
-  if (!e.type().is_float() || e.op() == Op::Call || e.op() == Op::Bitcast) return true;
-  if (e.op() != Op::Math) return false;
-  using enum ir::MathFn;
-  const ir::MathFn fn = e->math_fn();
-  return fn == Floor || fn == Ceil || fn == Trunc || fn == Rint || fn == Pow;
-}
 
 Expr times_reciprocal(const Expr& x, const Expr& divisor) {
   const ir::Type type = x.type();
@@ -79,21 +70,12 @@ Interior interior_of(const ir::ExprMap& usual, const arith::Box& tile, arith::Si
 }
 
 ir::Exprs with_reciprocals(const ir::Exprs& values, const Expr& lane_axis) {
-  if (ir::collect(values, Op::Div).empty()) return values;
-  ir::Exprs steps;
-  ir::visit(values, [&](const Expr& e) {
-    if (is_step_function(e)) steps.push_back(e);
-    return !is_step_function(e);
-  });
-  ir::ExprMap exact;
-  for (const Expr& e : ir::collect(steps, Op::Div)) exact.emplace(e, e);
-  return ir::Rewriter(
-      [&](const Expr& e) {
-        const bool is_shared = e.op() == Op::Div && e.type().is_float() && !e.type().is_half() &&
-                               !ir::contains(e[1], lane_axis) && ir::contains(e[0], lane_axis);
-        return is_shared ? times_reciprocal(e[0], e[1]) : e;
-      },
-      std::move(exact))(values);
+  return ir::Rewriter([&](const Expr& e) {
+    const bool is_shared = e.op() == Op::Div && !e->is_exact() && e.type().is_float() &&
+                           !e.type().is_half() && !ir::contains(e[1], lane_axis) &&
+                           ir::contains(e[0], lane_axis);
+    return is_shared ? times_reciprocal(e[0], e[1]) : e;
+  })(values);
 }
 
 }  // namespace einforge::plan

@@ -19,8 +19,7 @@ ir::ExprMap usual_outcomes(const graph::Graph& graph, const graph::Stage& stage)
 /// Leaves out the comparisons that no tile of this shape could settle.
 Interior interior_of(const ir::ExprMap& usual, const arith::Box& tile, arith::Simplifier& facts);
 
-/// Multiplies by the reciprocal of each float divisor that all lanes share, except below a step
-/// function, where one ulp could change the result by a whole unit.
+/// Multiplies by the reciprocal of each float divisor that all lanes share, unless it is exact.
 ir::Exprs with_reciprocals(const ir::Exprs& values, const ir::Expr& lane_axis);
 
 }  // namespace einforge::plan

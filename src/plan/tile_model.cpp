@@ -48,7 +48,10 @@ bool rows_share_loads(const Stage& stage, const Expr& var) {
 
 int64_t planning_extent(const graph::Graph& graph, const Expr& extent) {
   constexpr int64_t kLeastNamedSize = 16;
-  return std::max(graph.sample(extent), ir::as_int(extent) ? 1 : kLeastNamedSize);
+  ir::ExprMap sizes;
+  for (const graph::Size& size : graph.sizes)
+    sizes[size.var] = ir::index(std::max(size.sample, kLeastNamedSize));
+  return std::max<int64_t>(graph.sample(ir::substitute(extent, std::move(sizes))), 1);
 }
 
 std::vector<int64_t> planning_extents(const graph::Graph& graph, const Stage& stage) {
@@ -86,7 +89,7 @@ double access_cost(const graph::Graph& graph, const Expr& load, const Expr& var,
 double store_cost(const Target& target, const Stage& stage, const Expr& var, int lanes) {
   const Expr written = ir::load(stage.outputs[0], stage.written_indices());
   const int64_t stride = stride_of(target.graph, written, var).value_or(0);
-  if (stride < 1 || stride > target.machine.max_store_stride()) return 2.0 * lanes;
+  if (stride < 1 || stride > target.machine.max_store_stride()) return 2.5 * lanes;
   return stride == 1 ? 1 : 1.5 * static_cast<double>(stride);
 }
 

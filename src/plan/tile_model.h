@@ -26,6 +26,7 @@ struct Target {
   const graph::Graph& graph;
   const Machine& machine;
   const graph::BufferSet& prepared;
+  bool fuses = true;
 
   /// Whether each call computes `buffer`.
   [[nodiscard]] bool is_intermediate(const ir::Buffer& buffer) const {

@@ -95,6 +95,19 @@ void check_loops(const Stage& stage, const Nest& nest, bool is_root) {
   check_registers(stage, nest.registers);
 }
 
+void check_follows(const Stage& root, const Level& level, const Stage& stage,
+                   const std::vector<int>& follows) {
+  bool partitions = follows.size() == level.tiles.size();
+  for (size_t i = 0; partitions && i < follows.size(); ++i) {
+    const int own = follows[i];
+    const int theirs = level.tiles[i].axis;
+    partitions = own >= 0 && own < std::ssize(stage.axes) &&
+                 std::ranges::count(follows, own) == 1 && theirs < std::ssize(root.axes) &&
+                 stage.axes[own].end == root.axes[theirs].end;
+  }
+  require(partitions, "the tiles of '{}' do not partition '{}'", root.name(), stage.name());
+}
+
 /// Follows the plan in the order of execution, tracking which tensors can be read.
 class Validator {
  public:
@@ -140,13 +153,17 @@ class Validator {
     available_.insert(stage.outputs.begin(), stage.outputs.end());
     for (const Level& level : nest.levels) {
       for (const Nest& attached : level.attached) {
-        leave(placement_.of(attached), first_inside, is_root && &level == nest.levels.data());
+        const bool may_escape = is_root && &level == nest.levels.data();
+        if (!leave(placement_.of(attached), first_inside, may_escape)) {
+          require(may_escape, "nothing reads '{}' where it is attached", attached.stage);
+          check_follows(stage, level, placement_.of(attached), attached.follows);
+        }
       }
     }
   }
 
-  /// At the end of the loops that `stage` is attached to.
-  void leave(const Stage& stage, size_t first_inside, bool may_escape) {
+  /// At the end of the loops that `stage` is attached to. Returns whether anything in them read it.
+  bool leave(const Stage& stage, size_t first_inside, bool may_escape) {
     bool read_inside = false;
     bool escapes = false;
     for (const ir::Buffer& output : stage.outputs) {
@@ -157,13 +174,14 @@ class Validator {
             true;
       }
     }
-    require(read_inside, "nothing reads '{}' where it is attached", stage.name());
+
     require(may_escape || !escapes, "'{}' is needed outside its tile", stage.name());
-    if (escapes) {
+    if (escapes || !read_inside) {
       placement_.escaping.insert(&stage);
     } else {
       for (const ir::Buffer& output : stage.outputs) available_.erase(output);
     }
+    return read_inside;
   }
 
   const graph::Graph& graph_;

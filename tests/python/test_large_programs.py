@@ -143,3 +143,34 @@ def test_a_quotient_that_is_rounded_is_exact():
     x = np.arange(0, 4100, 41, dtype="float32")
     got = einforge.compile("y[P] = floor(x[P] / 41.0)", {"x": x})(x)
     np.testing.assert_array_equal(got, np.arange(100))
+
+
+@pytest.mark.parametrize("scores", ["s[R, C]", "((x[R, C] + mask[R, C]) * 0.3)"])
+def test_a_scaled_score_equals_its_maximum_however_large(scores):
+    x, mask = normal(3, 70), np.full((3, 70), -1e30, "float32")
+    program = f"""
+        s[R, C] = (x[R, C] + mask[R, C]) * 0.3; m[R] >=! {scores}; e[R, C] = exp({scores} - m[R])
+        z[R] +=! e[R, C]; y[R, C] = e[R, C] / z[R]
+    """
+    got = einforge.compile(program, {"x": x, "mask": mask})(x, mask)
+    assert_close(got, np.full((3, 70), 1 / 70))
+
+
+def test_a_tensor_has_one_value_wherever_it_is_recomputed():
+    x, d = normal(200, 33), normal(200)
+    program = "s[R, C] = x[R, C] / d[R]; m[R] >=! s[R, C]; y[R] |=! s[R, C] == m[R]"
+    assert einforge.compile(program, {"x": x, "d": d})(x, d).all()
+
+
+def test_an_empty_sum_reads_none_of_its_factors():
+    types = {"a": "float32[n:100]", "b": "float32[100]", "s": "float32[n:100]"}
+    kernel = einforge.compile("y[] +=! a[J] * b[K] * s[0]", types)
+    assert kernel(torch.empty(0), torch.ones(100), torch.empty(0)) == 0
+
+
+def test_a_bound_is_loaded_only_where_its_range_is_reached():
+    ids = np.tile(np.array([1, 99], "int32"), 64)
+    inputs = {"x": np.ones(5, "float32"), "ids": ids, "lens": np.array([2, 3], "int32")}
+    ranges = "I in 64, J in range(2 * I, 2 * I + 1), K in range(0, lens[ids[J]])"
+    program = f"y[I] +=! x[K] where {ranges}"
+    assert einforge.compile(program, inputs)(**inputs).tolist() == [3] * 64

@@ -96,7 +96,8 @@ class Compilation {
 
   void translate(const std::vector<ir::Function>& functions) {
     const PassTimer timer("translate to LLVM");
-    for (const ir::Function& function : functions) tune(emit_function(function, module_), machine_);
+    for (const ir::Function& function : functions)
+      tune(emit_function(function, module_, machine_), machine_);
     std::string problems;
     llvm::raw_string_ostream stream(problems);
     if (llvm::verifyModule(module_, &stream)) internal_error("invalid LLVM IR: " + problems);

@@ -99,11 +99,11 @@ class ValueCache {
 
 class FunctionEmitter {
  public:
-  FunctionEmitter(const ir::Function& source, llvm::Function& target)
+  FunctionEmitter(const ir::Function& source, llvm::Function& target, const Machine& machine)
       : source_(source),
         target_(target),
         builder_(target.getContext()),
-        memory_(builder_, [this](const Expr& e) { return value_of(e); }),
+        memory_(builder_, machine, [this](const Expr& e) { return value_of(e); }),
         need_addresses_(buffers_needing_addresses(source.body)) {}
 
   void emit() {
@@ -316,7 +316,8 @@ class FunctionEmitter {
 
 }  // namespace
 
-llvm::Function& emit_function(const ir::Function& function, llvm::Module& module) {
+llvm::Function& emit_function(const ir::Function& function, llvm::Module& module,
+                              const Machine& machine) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();
   auto* signature = llvm::FunctionType::get(
@@ -327,7 +328,7 @@ llvm::Function& emit_function(const ir::Function& function, llvm::Module& module
   ensure(target->getName() == function.name, "functions have different names");
   target->setDoesNotThrow();
   target->setDSOLocal(true);
-  FunctionEmitter(function, *target).emit();
+  FunctionEmitter(function, *target, machine).emit();
   return *target;
 }
 

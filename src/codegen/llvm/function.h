@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/program.h"
+#include "support/machine.h"
 
 namespace llvm {
 class Function;
@@ -10,6 +11,7 @@ class Module;
 namespace einforge::codegen {
 
 /// Adds a legalised function to `module`, with the signature of ir::NativeFunction.
-llvm::Function& emit_function(const ir::Function& function, llvm::Module& module);
+llvm::Function& emit_function(const ir::Function& function, llvm::Module& module,
+                              const Machine& machine);
 
 }  // namespace einforge::codegen

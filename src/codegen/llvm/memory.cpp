@@ -116,6 +116,16 @@ Value* Memory::zeros(llvm::Type* type, llvm::Align alignment) {
   return global;
 }
 
+// For AVX2, LLVM 19 may drop a mask that turns out constant only while instructions are selected,
+// and load every lane. Mixing in a bit that it cannot know to be zero keeps the mask.
+Value* Memory::load_mask(const Storage& storage, Value* active) {
+  if (machine_.isa != "avx2" || llvm::isa<llvm::Constant>(active)) return active;
+  Value* base = builder_.CreatePtrToInt(storage.address, builder_.getInt64Ty());
+  Value* never = builder_.CreateICmpEQ(base, builder_.getInt64(-1));
+  const auto lanes = llvm::cast<llvm::FixedVectorType>(active->getType())->getNumElements();
+  return builder_.CreateXor(active, builder_.CreateVectorSplat(lanes, never));
+}
+
 Value* Memory::load(const ir::Buffer& buffer, const Expr& index, const Expr& mask) {
   const Storage& storage = storage_of(buffer);
   const int lanes = index.type().lanes;
@@ -140,7 +150,8 @@ Value* Memory::load(const ir::Buffer& buffer, const Expr& index, const Expr& mas
   } else {
     Value* address = address_of(buffer, lanes > 1 ? index[0] : index);
     if (has_lane_mask) {
-      access = builder_.CreateMaskedLoad(type, address, storage.alignment, active, zero);
+      access = builder_.CreateMaskedLoad(type, address, storage.alignment,
+                                         load_mask(storage, active), zero);
     } else {
       if (mask) address = builder_.CreateSelect(active, address, zeros(type, storage.alignment));
       access = builder_.CreateAlignedLoad(type, address, storage.alignment);

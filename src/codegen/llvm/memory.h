@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "codegen/llvm/values.h"
+#include "support/machine.h"
 
 namespace einforge::codegen {
 
@@ -13,8 +14,8 @@ class Memory {
   /// Gives the value of an expression at the builder's position.
   using Evaluate = std::function<llvm::Value*(const ir::Expr&)>;
 
-  Memory(ValueBuilder& builder, Evaluate evaluate)
-      : builder_(builder), evaluate_(std::move(evaluate)) {}
+  Memory(ValueBuilder& builder, const Machine& machine, Evaluate evaluate)
+      : builder_(builder), machine_(machine), evaluate_(std::move(evaluate)) {}
 
   void bind(const ir::Buffer& buffer, llvm::Value* address);
   /// Without `needs_address`, every index must be a constant, and the elements become SSA values.
@@ -39,10 +40,12 @@ class Memory {
   llvm::MDNode* new_alias_tag();
   /// One pointer, or a vector of them for a vector index.
   llvm::Value* address_of(const ir::Buffer& buffer, const ir::Expr& index);
+  llvm::Value* load_mask(const Storage& storage, llvm::Value* active);
   /// A readable place that holds zeros of `type`.
   llvm::Value* zeros(llvm::Type* type, llvm::Align alignment);
 
   ValueBuilder& builder_;
+  const Machine& machine_;
   Evaluate evaluate_;
   std::unordered_map<ir::Buffer, Storage> storage_;
   std::unordered_map<llvm::Type*, llvm::GlobalVariable*> zeros_;

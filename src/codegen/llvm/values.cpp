@@ -91,6 +91,7 @@ Value* ValueBuilder::compute(const ir::Expr& e, Values args) {
     case Op::Shuffle: return shuffle(e, args);
     default:
       ensure(args.size() == 2 && !e[0].type().is_half(), "only legal operations reach LLVM");
+      if (e.op() == Op::Mul && e->is_exact()) return CreateFMul(args[0], args[1]);
       return e[0].type().is_float() ? float_binary(e.op(), args[0], args[1])
                                     : integer_binary(e.op(), e[0].type(), args[0], args[1]);
   }

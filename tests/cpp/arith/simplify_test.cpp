@@ -128,8 +128,9 @@ TEST(Simplify, SeesThroughTilesOfAnUnknownSize) {
 
 TEST(Simplify, AQuotientAndItsRemainderRejoin) {
   const Expr x = ir::var("i") * 3 + 7;
-  EXPECT_EQ(simplify(ir::floor_div(x, 5) * 10 + ir::floor_mod(x, 5) * 2), simplify(x * 2));
-  EXPECT_TRUE(ir::contains(simplify(ir::floor_div(x, 5) * 6 + ir::floor_mod(x, 5)), index(5)));
+  EXPECT_EQ(simplify_address(ir::floor_div(x, 5) * 10 + ir::floor_mod(x, 5) * 2), simplify(x * 2));
+  EXPECT_TRUE(
+      ir::contains(simplify_address(ir::floor_div(x, 5) * 6 + ir::floor_mod(x, 5)), index(5)));
 }
 
 TEST(Simplify, TailsHaveFewLengths) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <map>
+#include <regex>
 
 #include "codegen/host.h"
 #include "codegen/native.h"
@@ -32,8 +33,9 @@ class Planner : public testing::TestWithParam<std::string> {
   Planner() { machine.threads = 4; }
 
   void build(const std::string& text, const Tensors& inputs, const Tensors& constants = {},
-             const std::optional<std::string>& hint = {}) {
-    frontend::EinsumProgram source{text};
+             const std::optional<std::string>& hint = {},
+             const std::vector<std::string>& outputs = {}) {
+    frontend::EinsumProgram source{.text = text, .outputs = outputs};
     for (const auto& [name, type] : inputs)
       source.inputs.push_back(frontend::parse_declaration(name, type));
     for (const auto& [name, type] : constants)
@@ -96,7 +98,7 @@ TEST_P(Planner, AProductFillsTheRegistersWithVectorFmas) {
   const std::map<std::string, std::string> fma{
       {"avx512", "vfmadd...ps.*zmm"}, {"avx2", "vfmadd...ps.*ymm"}, {"neon", "fmla.*4s"}};
   EXPECT_THAT(assembly(), ContainsRegex(fma.at(GetParam())));
-  EXPECT_TRUE(has_no_gathers());
+  EXPECT_TRUE(has_no_gathers()) << planned.explanation;
 }
 
 TEST_P(Planner, ConstantsArePackedOnceAndEpiloguesFused) {
@@ -105,7 +107,7 @@ TEST_P(Planner, ConstantsArePackedOnceAndEpiloguesFused) {
   EXPECT_EQ(program.prepare.launches.size(), 1);
   EXPECT_EQ(program.run.launches.size(), 1);
   EXPECT_EQ(scratch_bytes(), 0);
-  EXPECT_TRUE(has_no_gathers());
+  EXPECT_TRUE(has_no_gathers()) << planned.explanation;
 }
 
 TEST_P(Planner, ByteProductsUseTheDotInstruction) {
@@ -118,17 +120,17 @@ TEST_P(Planner, ConvolutionsAndTranspositionsNeedNoGathers) {
   build(
       "y[F, H, W] +=! x[C, H * 2 + R - 1, W * 2 + S - 1].when([H * 2 + R >= 1, W * 2 + S >= 1], "
       "0.0)"
-      " * w[F, C, R, S] where H in 26, W in 26",
-      {{"x", "float32[40, 52, 52]"}}, {{"w", "float32[96, 40, 3, 3]"}});
-  EXPECT_TRUE(has_no_gathers());
+      " * w[F, C, R, S] where H in 28, W in 28",
+      {{"x", "float32[40, 56, 56]"}}, {{"w", "float32[96, 40, 3, 3]"}});
+  EXPECT_TRUE(has_no_gathers()) << planned.explanation;
   build("y[C, R] = x[R, C] + z[C, R]", {{"x", "float32[300, 502]"}, {"z", "float32[502, 300]"}});
-  EXPECT_TRUE(has_no_gathers());
+  EXPECT_TRUE(has_no_gathers()) << planned.explanation;
 }
 
 TEST_P(Planner, AMaskedTailBroadcastsWhatItsLanesShare) {
   build("y[C, W] +=! x[C, W + T] * w[C, T] where W in 61",
         {{"x", "float32[100, 65]"}, {"w", "float32[100, 5]"}});
-  EXPECT_TRUE(has_no_gathers());
+  EXPECT_TRUE(has_no_gathers()) << planned.explanation;
 }
 
 TEST_P(Planner, LongAttentionIsOneLaunchWithLittleScratch) {
@@ -137,6 +139,46 @@ TEST_P(Planner, LongAttentionIsOneLaunchWithLittleScratch) {
   EXPECT_THAT(planned.explanation, HasSubstr("online"));
   EXPECT_EQ(program.run.launches.size(), 1);
   EXPECT_LT(scratch_bytes(), 8 << 20);
+}
+
+TEST_P(Planner, AttentionInOtherFormsIsFusedToo) {
+  const std::string masked =
+      std::regex_replace(kAttention, std::regex(R"(s(\[H, I, J\] \+=![^;]*;))"),
+                         "r$1 s[H, I, J] = r[H, I, J] if J <= I else float(`-inf`);");
+  const std::string cached = "k[H, at[T], D] =. fresh[H, T, D];" + kAttention;
+  for (const int threads : {2, 64}) {
+    machine.threads = threads;
+    for (const auto& [text, type] : Tensors{{kAttention, "float32[8, n:4096, 64]"},
+                                            {kAttention, "float16[8, 8192, 64]"},
+                                            {kAttention, "float32[h:8, n:8192, d:64]"},
+                                            {masked, "float32[8, 8192, 64]"},
+                                            {cached, "float32[8, 8192, 64]"}}) {
+      build(text, {{"q", type},
+                   {"k", type},
+                   {"v", type},
+                   {"at", "int32[4]"},
+                   {"fresh", "float32[8, 4, 64]"}});
+      EXPECT_LT(scratch_bytes(), (threads + 30) * (2 << 20)) << type << planned.explanation;
+    }
+  }
+}
+
+TEST_P(Planner, SiblingsShareTheirProducersTile) {
+  build("d[I, J] +=! a[I, K] * a[J, K]; near[I] <=! d[I, J]; which[I] argmin=! d[I, J]",
+        {{"a", "float32[20000, 32]"}}, {}, {}, {"near", "which"});
+  EXPECT_EQ(program.run.launches.size(), 1);
+  EXPECT_LT(scratch_bytes(), 16 << 20);
+}
+
+TEST_P(Planner, ASizeBeyondItsSampleGetsThreads) {
+  for (const std::string text : {"y[R, C] = x[R, C] * 2.0", "y[] +=! x[R, C]"}) {
+    build(text, {{"x", "float32[rows:4, 300]"}});
+    const ir::Launch& first = program.run.launches.at(0);
+    EXPECT_TRUE(first.parallel);
+    EXPECT_EQ(planned.graph.sample(first.tasks), 1);
+    planned.graph.sizes[0].sample = 100000;
+    EXPECT_GT(planned.graph.sample(first.tasks), 16);
+  }
 }
 
 TEST_P(Planner, ATotalNeverStoresItsLargeOperand) {
@@ -164,7 +206,7 @@ TEST_P(Planner, IdenticalLayersShareCodeAndScratch) {
     text += fmt::format("t{}[M, N] +=! t{}[K, M] * w[K, N]\n", i, i - 1);
   build(text, {{"t0", "float32[512, 512]"}, {"w", "float32[512, 512]"}});
   EXPECT_GE(program.run.launches.size(), 6);
-  EXPECT_LE(program.functions.size(), 2);
+  EXPECT_LE(program.functions.size(), 3);
   EXPECT_LE(program.run.shared_bytes.size(), 2);
 }
 

@@ -91,7 +91,10 @@ void attach_a_root(Plan& plan, Dice& dice) {
   gather_nests(plan.run, hosts);
   Nest& host = *hosts[dice.below(hosts.size())];
   if (host.levels.empty()) host.levels.emplace_back();
-  std::vector<Nest>& attached = host.levels[dice.below(host.levels.size())].attached;
+  plan::Level& level = host.levels[dice.below(host.levels.size())];
+  moved.follows.clear();
+  for (size_t i = 0; i < level.tiles.size(); ++i) moved.follows.push_back(dice.below(2));
+  std::vector<Nest>& attached = level.attached;
   attached.insert(attached.begin(), std::move(moved));
 }
 
@@ -131,7 +134,8 @@ void mutate(Plan& plan, graph::Graph& graph, Dice& dice) {
 
 Plan random_plan(graph::Graph graph, Dice& dice) {
   const bool from_model = dice.one_in(3);
-  Plan plan = from_model ? plan::make_plan(graph, random_machine(dice))
+  const bool fuse = !dice.one_in(8);
+  Plan plan = from_model ? plan::make_plan(graph, random_machine(dice), fuse)
                          : plain_plan_after_rewrites(graph, dice);
   plan::emit(graph, plan);  // Both starting points must be valid as they are.
   const size_t tries = from_model ? dice.among({0, 0, 4}) : 14 * graph.stages.size();

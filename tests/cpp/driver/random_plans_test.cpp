@@ -108,6 +108,20 @@ std::vector<Case> cases() {
        "p[R] argmax=! x[R, C]; q[C] argmin=! x[R, C]; y[R, C] = p[R] - q[C]",
        {"x float32[$A, $B]"},
        {"y", "q"}},
+      {"siblings",
+       "d[I, J] +=! a[I, K] * b[J, K]; p[I] <=! d[I, J]; u[I, K] = p[I] + a[I, K]; r[J] +=! d[I, "
+       "J]; q[I] argmin=! d[I, J]",
+       {"a float32[$A, $a]", "b float32[$B, $a]!"},
+       {"u", "q", "r"}},
+      {"diagonal",
+       "q[J] = exp(v[J] * 0.1); p[I, J] = tanh(q[J] * m[I, J]); y[I] = p[I, I]",
+       {"v float32[$A]", "m float32[$A, $A]"},
+       {"q", "p", "y"}},
+      {"guarded_gather",
+       "y[B, D] = t[ids[B - 1], D].when([B > 0], 0.0) + exp(t[0, D - 1]).when([D > 0], 0.0) where "
+       "B in $A, D in $B",
+       {"ids int32[$A]", "t float32[3, $B]"}},
+      {"named_transpose", "y[I, J] = x[J, I]", {"x float32[j:$A, i:$B]"}},
       {"byte_minimum", "y[R] <=! x[R, J, C]", {"x int8[$a, $b, $A]"}},
       {"attention",
        scores + softmax("") + "p[I, J] = e[I, J] / z[I]; y[I, D] +=! p[I, J] * v[J, D]",
@@ -290,18 +304,11 @@ void expect_same(const std::vector<double>& got, const std::vector<double>& want
   }
 }
 
-void check_one(const Case& c, uint64_t seed) {
+void expect_right(graph::Graph graph, const std::string& plan, const std::string& isa,
+                  uint64_t seed) {
+  SCOPED_TRACE(isa + " " + plan);
   Dice dice(seed);
-  const frontend::EinsumProgram program = instantiate(c, dice);
-  graph::Graph graph = frontend::build_graph(program);
-  graph::Graph optimized = graph;
-  graph::optimize(optimized);
-  SCOPED_TRACE(testing::Message() << "seed " << seed << "\n" << to_string(optimized));
-  const std::string plan = plan::to_json(random_plan(optimized, dice));
-  SCOPED_TRACE(plan);
-
-  const std::vector<std::string> isas = codegen::host_isas();
-  setenv("EINFORGE_ARCH_LIST", isas[dice.below(isas.size())].c_str(), 1);
+  setenv("EINFORGE_ARCH_LIST", isa.c_str(), 1);
   const Tensors constants = make_tensors(graph, graph.constants, seed);
   const std::vector<DLTensor> constant_views = views(constants);
   const WarningCollector warnings;
@@ -319,12 +326,36 @@ void check_one(const Case& c, uint64_t seed) {
   }
 }
 
+void check_one(const Case& c, uint64_t seed) {
+  Dice dice(seed);
+  const graph::Graph graph = frontend::build_graph(instantiate(c, dice));
+  graph::Graph optimized = graph;
+  graph::optimize(optimized);
+  SCOPED_TRACE(testing::Message() << "seed " << seed << "\n" << to_string(optimized));
+  const std::string plan = plan::to_json(random_plan(optimized, dice));
+  const std::vector<std::string> isas = codegen::host_isas();
+  expect_right(graph, plan, isas[dice.below(isas.size())], seed);
+}
+
 class RandomPlans : public testing::TestWithParam<Case> {};
 
 TEST_P(RandomPlans, AgreeWithTheReference) {
   const char* requested = std::getenv("EINFORGE_RANDOM_PLANS");
-  const uint64_t count = requested != nullptr ? std::stoull(requested) : 12;
+  const uint64_t count = requested != nullptr ? std::stoull(requested) : 20;
   for (uint64_t seed = 0; seed < count && !HasFailure(); ++seed) check_one(GetParam(), seed);
+}
+
+TEST(FixedPlans, StridedLoadsKeepTheirMasksInVectorsWiderThanTheMachines) {
+  const frontend::EinsumProgram program{
+      "y[F, H, W] +=! x[C, W + S * 2 - 2].when([1 <= H * 2 + R < 2, 2 <= W + S * 2 < 9], 0.0) * "
+      "w[F, C, R, S] where H in 3, W in 7",
+      {frontend::parse_declaration("x", "float32[2, 7]"),
+       frontend::parse_declaration("w", "float32[7, 2, 3, 3]")}};
+  const plan::Plan plan{.run = {{"y", {}, {0, 1, 2}, {3, 16, 3, {{1, 3}, {0, 4}}}}}};
+  for (const std::string& isa : codegen::host_isas()) {
+    for (uint64_t seed = 0; seed < 4; ++seed)
+      expect_right(frontend::build_graph(program), plan::to_json(plan), isa, seed);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Programs, RandomPlans, testing::ValuesIn(cases()),

@@ -7,6 +7,7 @@
 
 #include "ir/print.h"
 #include "ir/traverse.h"
+#include "ir/verify.h"
 #include "support/error.h"
 
 namespace einforge::ir {
@@ -90,6 +91,24 @@ Function scaling(const std::string& name, double factor) {
 TEST(Print, CanonicalTextIgnoresNamesAndNothingElse) {
   EXPECT_EQ(canonical_text(scaling("a", 2)), canonical_text(scaling("b", 2)));
   EXPECT_NE(canonical_text(scaling("a", 2)), canonical_text(scaling("a", 2.0000002)));
+}
+
+TEST(Verify, NamesWhatIsOutOfScope) {
+  const auto fails_with = [](const std::string& text) {
+    return testing::ThrowsMessage<InternalError>(testing::HasSubstr(text));
+  };
+  const Expr i = var("i");
+  const Expr n = var("n");
+  const Buffer tile = make_buffer("tile", kInt32, {index(8)}, Scope::Tile);
+  const Stmt write = store(tile, {i}, constant(kInt32, 1));
+  const Stmt filled = loop(i, index(0), n, LoopKind::Serial, write);
+  EXPECT_NO_THROW(verify(allocate(tile, filled), {n}));
+  EXPECT_THAT([&] { verify(filled, {n}); }, fails_with("'tile' is used outside"));
+  EXPECT_THAT([&] { verify(allocate(tile, seq({filled, write})), {n}); },
+              fails_with("'i' is used outside"));
+  EXPECT_THAT([&] { verify(allocate(tile, filled), {n, i}); }, fails_with("'i' is bound twice"));
+  EXPECT_THAT([&] { verify(loop(i, index(0), n, LoopKind::Unrolled, write), {n}); },
+              fails_with("constant bounds"));
 }
 
 TEST(Print, StatementsReadAsScript) {
