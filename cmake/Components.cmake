@@ -23,8 +23,7 @@ function(einforge_component name)
   file(GLOB tests CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/cpp/${name}/*.cpp")
   if(EINFORGE_BUILD_TESTS AND tests)
     add_executable(test_${name} ${tests})
-    target_link_libraries(test_${name} PRIVATE einforge_${name} GTest::gmock_main
-                                               "${EINFORGE_RAPIDCHECK}")
+    target_link_libraries(test_${name} PRIVATE einforge_${name} GTest::gmock_main)
     # Optimising a test takes longer than running it.
     target_compile_options(test_${name} PRIVATE $<$<CONFIG:Release>:-O0>)
     add_test(NAME ${name} COMMAND test_${name})

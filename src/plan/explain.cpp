@@ -66,10 +66,8 @@ std::string describe(const Rewrite& rewrite) {
                 r.block);
           },
           [](const OnlineSoftmax& r) {
-            return fmt::format(
-                "The softmax around {} is online, in blocks of {}: its scores are never stored "
-                "whole.",
-                r.stage, r.block);
+            return fmt::format("The softmax around {} is online, in blocks of {}.", r.stage,
+                               r.block);
           },
           [](const UseDot& r) {
             return fmt::format("{} uses the dot instruction {}.", r.stage,

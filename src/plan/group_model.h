@@ -2,6 +2,7 @@
 
 // A fusion group as the planner sees it: what one tile of its last stage needs, and what it costs.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -29,6 +30,9 @@ class GroupModel {
     std::vector<std::pair<int, double>> scales;  ///< By axis.
     double low = 0, high = 0;                    ///< The offsets, over all such loads.
     bool is_irregular = false;
+
+    /// How many of the `whole` values it covers, while its stage covers `sizes` points by axis.
+    [[nodiscard]] double span(const std::vector<double>& sizes, double whole) const;
   };
   struct Access {
     ir::Buffer buffer;
@@ -50,6 +54,9 @@ class GroupModel {
     int sweep = -1;                    ///< The member that computes it a chunk at a time, or -1.
     std::vector<int> follows;          ///< By axis: the root's axis whose tile is its own, or -1.
     std::vector<bool> moves_in_sweep;  ///< By axis.
+
+    /// The work for `sizes` points by axis, counted in points of full register tiles.
+    [[nodiscard]] double padded_points(const std::vector<double>& sizes) const;
   };
 
   GroupModel(const Target& target, const TiledStage& root);
@@ -63,8 +70,8 @@ class GroupModel {
   /// By axis of `producer`: the root's axis whose tile its readers so far would give it, or -1.
   [[nodiscard]] std::vector<int> follows_of(const graph::Stage& producer) const;
 
-  /// Searches for the tile that finishes soonest, and returns its cycles.
-  double optimize();
+  /// Searches for the tile that finishes soonest.
+  void optimize();
 
   [[nodiscard]] double cycles() const { return cycles_; }
   /// The tiles of the root, and whether they go to threads.
@@ -75,6 +82,8 @@ class GroupModel {
   [[nodiscard]] std::vector<std::vector<double>> sizes() const;
 
  private:
+  static constexpr double kThreadOverhead = 4500;  ///< Cycles to start and join a team.
+
   struct Estimate {
     double serial, parallel;
     [[nodiscard]] double best() const { return std::min(serial, parallel); }

@@ -1,0 +1,123 @@
+// The search for a fusion group's tile size.
+
+#include <algorithm>
+#include <numeric>
+
+#include "plan/access.h"
+#include "plan/group_model.h"
+#include "support/integer.h"
+
+namespace einforge::plan {
+
+using graph::Stage;
+
+std::optional<std::pair<int64_t, int64_t>> GroupModel::units(size_t axis) const {
+  int64_t panels = 1;
+  int64_t preferred = 1;
+  double heaviest = 0;
+  for (const Member& member : members_) {
+    const auto own = std::ranges::find(member.follows, static_cast<int>(axis));
+    // Tiles along this axis would all write the same elements.
+    if (own == member.follows.end() && member.is_stored) return std::nullopt;
+    if (own == member.follows.end()) continue;
+    const size_t position = own - member.follows.begin();
+    const Stage& stage = *member.tiled->stage;
+    panels = std::lcm(panels, panel_width(stage, stage.axes[position].var));
+    if (member.steps[position] > 1 && member.tiled->choice.cycles > heaviest) {
+      heaviest = member.tiled->choice.cycles;
+      preferred = member.steps[position];
+    }
+  }
+  return std::pair{panels, std::lcm(panels, preferred)};
+}
+
+Level GroupModel::tasks() const {
+  const Stage& root = *members_[0].tiled->stage;
+  const Estimate times = estimate(tile_);
+  const bool is_cut = !std::equal(tile_.begin(), tile_.end(), members_[0].extents.begin());
+  // A named size may outgrow its sample. Tiles that are worth a thread each then take up the rest.
+  const double growth =
+      members_[0].tiled->is_root ? 1 : std::max(4 * kThreadOverhead / times.serial, 1.0);
+  Level level;
+  for (int axis = 0; axis < std::ssize(tile_); ++axis) {
+    const auto unit = units(axis);
+    // A member that does not follow the axis would be computed again for each further tile.
+    const bool can_grow = unit && !ir::as_int(root.axes[axis].end) &&
+                          std::ranges::all_of(members_, [&](const Member& member) {
+                            return member.tiled->panel_reader != nullptr ||
+                                   std::ranges::count(member.follows, axis) > 0;
+                          });
+    if (tile_[axis] < members_[0].extents[axis]) {
+      level.tiles.push_back({axis, tile_[axis]});
+    } else if (can_grow) {
+      // Register tiles along the axis reuse operands, which a short tile would fetch too often.
+      const double least = unit->second > 1 ? 128 : 1;
+      const double size = std::max(static_cast<double>(tile_[axis]) * growth, least);
+      level.tiles.push_back({axis, round_up(static_cast<int64_t>(size), unit->second)});
+    }
+  }
+  if (times.parallel < times.serial || (!is_cut && !level.tiles.empty()))
+    level.binding = Binding::Thread;
+  return level;
+}
+
+std::vector<int64_t> GroupModel::candidates(size_t axis) const {
+  const int64_t extent = members_[0].extents[axis];
+  const auto unit_sizes = units(axis);
+  if (!unit_sizes) return {extent};
+  const auto [panels, preferred] = *unit_sizes;
+  std::vector<int64_t> sizes{extent};
+  const int64_t threads = target_->machine.threads;
+  for (int64_t parts = 1; parts < 2 * extent; parts += std::max<int64_t>(parts / 2, 1)) {
+    for (const int64_t count : {parts, parts * threads}) {
+      const int64_t share = ceil_div(extent, count);
+      sizes.push_back(std::min(round_up(share, preferred), extent));
+      // Each other length of tail is more code, so register tiles are only cut to share out a few.
+      if (extent < 4 * threads * preferred)
+        sizes.push_back(std::min(round_up(share, panels), extent));
+    }
+  }
+  std::ranges::sort(sizes, std::greater{});
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  return sizes;
+}
+
+void GroupModel::optimize() {
+  std::vector<std::vector<int64_t>> options;
+  std::vector<int64_t> whole;
+  std::vector<int64_t> least;
+  for (size_t axis = 0; axis < tile_.size(); ++axis) {
+    options.push_back(candidates(axis));
+    whole.push_back(options.back().front());
+    least.push_back(options.back().back());
+  }
+  // From one side alone, the search can stall where no single axis gains.
+  const double from_whole = descend(whole, options);
+  const double from_least = members_.size() > 1 ? descend(least, options) : from_whole;
+  tile_ = from_least < 0.98 * from_whole ? least : whole;
+  cycles_ = estimate(tile_).best();
+}
+
+/// Each round makes the one change of one axis that gains most.
+double GroupModel::descend(std::vector<int64_t>& tile,
+                           const std::vector<std::vector<int64_t>>& options) const {
+  double least = estimate(tile).best();
+  for (size_t round = 0; round < (2 * tile.size()) + 1; ++round) {
+    std::vector<int64_t> best = tile;
+    for (size_t axis = 0; axis < tile.size(); ++axis) {
+      std::vector<int64_t> trial = tile;
+      for (const int64_t size : options[axis]) {
+        trial[axis] = size;
+        const double cycles = estimate(trial).best();
+        if (cycles >= least * 0.999) continue;
+        least = cycles;
+        best = trial;
+      }
+    }
+    if (best == tile) break;
+    tile = std::move(best);
+  }
+  return least;
+}
+
+}  // namespace einforge::plan
