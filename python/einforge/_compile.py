@@ -23,6 +23,7 @@ def compile(
     constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     backend: str = "cpu",
+    tune: float = 0,
     plan: str | None = None,
 ) -> Kernel:
     """Compile a program in the einsum language.
@@ -34,12 +35,15 @@ def compile(
         constants: Names with arrays whose values are fixed. They are copied, and may be packed.
         outputs: The results, in order. By default, what the last statement assigns.
         backend: `"cpu"`, or `"interpreter"` for the reference evaluator.
+        tune: Seconds to search for a faster plan. There is no tuner, so it must be 0.
         plan: An earlier `Kernel.plan`. One that no longer fits is replaced, with a warning.
 
     Raises:
         ProgramError: For a mistake in the text.
         Error: For any other bad argument or setting.
     """
+    if not isinstance(tune, int | float) or tune != 0:
+        raise Error(f"tune must be 0, since this version has no tuner, but it is {tune!r}")
     flat: list[Any] = [_text(program, "program"), _text(backend, "backend")]
     flat.append(None if plan is None else _text(plan, "plan"))
     flat += _flatten(inputs, "input", _declaration)

@@ -198,6 +198,12 @@ def test_bad_setting_is_refused_by_name(monkeypatch, name, value):
         einforge.compile(MATMUL, {"a": A, "b": B})
 
 
+def test_time_to_tune_is_refused_rather_than_ignored():
+    einforge.compile(MATMUL, {"a": A, "b": B}, tune=0.0)
+    with pytest.raises(einforge.Error, match="tune must be 0"):
+        einforge.compile(MATMUL, {"a": A, "b": B}, tune=5)
+
+
 def test_arch_list_passes_over_gpus(monkeypatch):
     plan = einforge.compile(MATMUL, {"a": A, "b": B}).plan
     monkeypatch.setenv("EINFORGE_ARCH_LIST", "sm_90; gfx942")
