@@ -67,16 +67,23 @@ ir::Exprs transposed_parts(const graph::Graph& graph, const ir::Exprs& values, c
   return parts;
 }
 
+bool reads_panels(const Expr& load, const Expr& var) {
+  return !load->args.empty() && load->args.back().op() == Op::FloorMod &&
+         load->args.back()[0] == var;
+}
+
 int64_t panel_width(const graph::Stage& stage, const Expr& var) {
   int64_t width = 1;
   for (const Expr& load : ir::collect(stage.terms, Op::Load)) {
-    if (load->args.empty()) continue;
-    const Expr& last = load->args.back();
-    if (last.op() == Op::FloorMod && last[0] == var) {
-      width = std::max(width, ir::as_int(last[1]).value_or(1));
-    }
+    if (reads_panels(load, var))
+      width = std::max(width, ir::as_int(load->args.back()[1]).value_or(1));
   }
   return width;
+}
+
+bool may_reorder_inner(const graph::Stage& stage) {
+  return stage.kind == graph::StageKind::Reduce &&
+         stage.reducer.kind != graph::ReducerKind::Ordered;
 }
 
 bool can_tile_in_registers(const graph::Stage& stage, const Expr& var) {

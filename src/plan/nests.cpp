@@ -118,8 +118,7 @@ class StageLoops {
   }
 
   [[nodiscard]] bool can_chunk() const {
-    return stage_.kind == graph::StageKind::Reduce &&
-           stage_.reducer.kind != graph::ReducerKind::Ordered && !stage_.inner.empty() &&
+    return may_reorder_inner(stage_) && !stage_.inner.empty() &&
            graph::whole_box(stage_).at(stage_.inner[0].var).is_bounded();
   }
 
@@ -158,8 +157,7 @@ class StageLoops {
   }
 
   [[nodiscard]] bool is_panel(const Expr& load) const {
-    return !load->args.empty() && load->args.back().op() == ir::Op::FloorMod &&
-           load->args.back()[0] == axes_[nest_.registers.vector_axis].var;
+    return reads_panels(load, axes_[nest_.registers.vector_axis].var);
   }
 
   /// With no reuse, walking down a column of long rows defeats the prefetcher. A few rows at a

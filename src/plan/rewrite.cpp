@@ -5,6 +5,7 @@
 #include "graph/analysis.h"
 #include "graph/optimize.h"
 #include "ir/traverse.h"
+#include "plan/access.h"
 
 namespace einforge::plan {
 namespace {
@@ -59,8 +60,7 @@ std::string apply(graph::Graph& graph, const Rewrite& rewrite) {
 }
 
 bool can_split(const Stage& stage) {
-  return stage.kind == graph::StageKind::Reduce && !stage.inner.empty() &&
-         stage.reducer.kind != graph::ReducerKind::Ordered &&
+  return may_reorder_inner(stage) && !stage.inner.empty() &&
          graph::is_rectangular(stage, stage.inner[0]);
 }
 

@@ -138,9 +138,7 @@ class FoldModel {
   }
 
   void consider_inner(int vector, std::vector<int> rows) {
-    if (lanes_ == 1 || stage_.kind != StageKind::Reduce ||
-        stage_.reducer.kind == graph::ReducerKind::Ordered ||
-        !can_vectorize_inner(stage_, axes_[vector])) {
+    if (lanes_ == 1 || !may_reorder_inner(stage_) || !can_vectorize_inner(stage_, axes_[vector])) {
       return;
     }
     std::erase_if(rows, [&](int row) {

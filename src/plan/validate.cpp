@@ -19,11 +19,6 @@ constexpr int64_t kMaxUnrolled = 256;
 constexpr int kMaxPrefetchBytes = 1 << 20;
 constexpr size_t kMaxTileLoops = 64;
 
-bool may_reorder_inner(const Stage& stage) {
-  return stage.kind == graph::StageKind::Reduce &&
-         stage.reducer.kind != graph::ReducerKind::Ordered;
-}
-
 void check_vector_axis(const Stage& stage, const RegisterTile& tile) {
   const std::string& name = stage.name();
   const std::vector<graph::Axis> axes = stage.all_axes();
