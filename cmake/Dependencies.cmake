@@ -1,4 +1,4 @@
-# Everything but LLVM. These are used header-only, so the library needs none of them at run time.
+# These are used header-only, so the library needs none of them at run time.
 foreach(header IN ITEMS CLI/CLI.hpp fmt/format.h nlohmann/json.hpp spdlog/logger.h xxhash.h)
   string(MAKE_C_IDENTIFIER "EINFORGE_${header}" folder)
   find_path(${folder} ${header})

@@ -5,6 +5,8 @@ include(CMakePackageConfigHelpers)
 file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set_target_properties(einforge_command PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 install(TARGETS einforge_command)
+set_target_properties(einforge PROPERTIES INSTALL_RPATH "$ORIGIN")
+install(FILES ${einforge_bundled} TYPE LIB)
 
 # DLPack's header has a folder of its own, so that it replaces no other copy under the prefix.
 set(third_party "${CMAKE_INSTALL_INCLUDEDIR}/einforge/third_party")

@@ -3,8 +3,9 @@
 set -euo pipefail
 
 declare -A groups=(
-  [build]="ccache cmake g++ libcli11-dev libfmt-dev libspdlog-dev libxxhash-dev libzstd-dev
-           llvm-19-dev ninja-build nlohmann-json3-dev python3 python3-venv zlib1g-dev"
+  [build]="ccache cmake g++ libcli11-dev libfmt-dev libspdlog-dev libsqlite3-dev libxxhash-dev
+           libyaml-cpp-dev libzstd-dev llvm-19-dev ninja-build nlohmann-json3-dev patchelf python3
+           python3-venv zlib1g-dev"
   [test]="clang-19 clang-format-19 clang-tidy-19 libgmock-dev libgtest-dev lld-19"
 )
 

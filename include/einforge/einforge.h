@@ -35,8 +35,15 @@ struct Options {
   /// The results, in order. Empty means the last statement's tensor.
   std::vector<std::string> outputs;
   std::string backend = "cpu";
-  /// From Kernel::plan(). One that no longer fits is replaced, with a warning.
+  /// From Kernel::plan(), or a dispatch table, or the path of a file with either. One that no
+  /// longer fits is replaced, with a warning.
   std::optional<std::string> plan;
+  /// Seconds to search for a faster plan. With 0, the records of earlier searches are used.
+  double tune = 0;
+  /// Typical values of integer inputs that hold indices or ranges, for the search to measure on.
+  std::vector<Constant> samples;
+  /// Checks every access, turns print() on, and gives debuggers symbols and source lines.
+  bool debug = false;
 };
 
 /// Cheap to copy, and safe to call from many threads at once.
@@ -58,6 +65,9 @@ class EINFORGE_API Kernel {
 
   /// What was fused, tiled and packed, in words.
   [[nodiscard]] std::string explain() const;
+
+  /// A self-contained C++ file. The interpreter has none.
+  [[nodiscard]] std::optional<std::string> source() const;
 
  private:
   struct State;

@@ -1,7 +1,9 @@
 """From text to kernels."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,8 @@ def compile(
     outputs: Sequence[str] | None = None,
     backend: str = "cpu",
     tune: float = 0,
-    plan: str | None = None,
+    plan: str | os.PathLike[str] | None = None,
+    debug: bool = False,
 ) -> Kernel:
     """Compile a program in the einsum language.
 
@@ -35,17 +38,20 @@ def compile(
         constants: Names with arrays whose values are fixed. They are copied, and may be packed.
         outputs: The results, in order. By default, what the last statement assigns.
         backend: `"cpu"`, or `"interpreter"` for the reference evaluator.
-        tune: Seconds to search for a faster plan. There is no tuner, so it must be 0.
-        plan: An earlier `Kernel.plan`. One that no longer fits is replaced, with a warning.
+        tune: Seconds to search for a faster plan. With 0, earlier searches' records are used.
+        plan: An earlier `Kernel.plan`, or the path of a dispatch table. One that no longer fits is
+            replaced, with a warning.
+        debug: Check every access, turn `print()` on, and give debuggers symbols and source lines.
 
     Raises:
         ProgramError: For a mistake in the text.
         Error: For any other bad argument or setting.
     """
-    if not isinstance(tune, int | float) or tune != 0:
-        raise Error(f"tune must be 0, since this version has no tuner, but it is {tune!r}")
+    if not isinstance(tune, Real) or isinstance(tune, bool):
+        raise Error(f"tune: expected a number of seconds, got {tune!r}")
     flat: list[Any] = [_text(program, "program"), _text(backend, "backend")]
-    flat.append(None if plan is None else _text(plan, "plan"))
+    plan = os.fspath(plan) if isinstance(plan, os.PathLike) else plan
+    flat += None if plan is None else _text(plan, "plan"), float(tune), int(bool(debug))
     flat += _flatten(inputs, "input", _declaration)
     flat += _flatten({} if constants is None else constants, "constant", _array)
     names = _output_names(outputs)

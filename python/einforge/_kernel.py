@@ -34,6 +34,7 @@ class Kernel:
         self._plan = None if compiled.plan is None else str(compiled.plan)
         self._explanation = str(compiled.explanation)
         self._scratch_bytes = compiled.scratch_bytes
+        self._source = compiled.source
         is_plain = len(self._outputs) == 1 and not self._updated
         self._plain_arity = len(self._inputs) if is_plain else -1
 
@@ -41,6 +42,12 @@ class Kernel:
     def plan(self) -> str | None:
         """The plan as JSON, which `compile(plan=...)` takes back. The interpreter has none."""
         return self._plan
+
+    @property
+    def source(self) -> str | None:
+        """The kernel as a self-contained C++ file. The interpreter has none."""
+        source = self._source()
+        return None if source is None else str(source)
 
     def explain(self) -> str:
         """Say in words what was fused, tiled and packed, with the FLOPs and the bytes."""

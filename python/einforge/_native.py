@@ -34,6 +34,7 @@ class Compiled(NamedTuple):
     plan: str | None
     explanation: str
     scratch_bytes: int
+    source: Callable[[], str | None]
 
 
 def _load() -> tvm_ffi.Module:

@@ -1,20 +1,39 @@
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <list>
 #include <mutex>
 #include <utility>
 
 #include "api/kernel_access.h"
+#include "driver/table.h"
 #include "driver/version.h"
 #include "frontend/einsum.h"
 #include "frontend/subscripts.h"
 #include "runtime/view.h"
 #include "support/log.h"
 #include "support/settings.h"
+#include "tune/tune.h"
 
 namespace einforge {
 namespace {
+
+std::optional<std::string> choose_plan(const driver::Backend& backend, const driver::Job& job,
+                                       const Options& options) {
+  if (!(options.tune >= 0) || std::isinf(options.tune)) {
+    fail("tune: expected a number of seconds, 0 or more, got {}", options.tune);
+  }
+  if (options.plan) {
+    if (options.tune > 0) warn("tune is not used, since a plan is given");
+    return driver::read_hint(*options.plan);
+  }
+  if (options.tune == 0 || !backend.plans()) return tune::recall(backend, job);
+  tune::Settings settings{.seconds = options.tune, .shows_bar = isatty(STDERR_FILENO) != 0};
+  for (const auto& [name, value] : options.samples) settings.samples.emplace(name, value);
+  return tune::search(backend, job, settings).plan;
+}
 
 Kernel compile_program(const frontend::EinsumProgram& program, const Options& options) {
   settings::validate();
@@ -23,7 +42,9 @@ Kernel compile_program(const frontend::EinsumProgram& program, const Options& op
   const graph::Graph graph = frontend::build_graph(program);
   std::vector<DLTensor> values;
   for (const Constant& constant : options.constants) values.push_back(constant.value);
-  return KernelAccess::wrap(driver::compile(backend, {graph, values, options.plan, std::nullopt}));
+  driver::Job job{graph, values, std::nullopt, std::nullopt, options.debug};
+  job.plan = choose_plan(backend, job, options);
+  return KernelAccess::wrap(driver::compile(backend, job));
 }
 
 /// The kernels that einsum used last. Compiling happens outside its lock.
@@ -62,6 +83,7 @@ Input::Input(std::string name, const DLTensor& sample) : name(std::move(name)) {
 
 Kernel compile(std::string_view program, const std::vector<Input>& inputs, const Options& options) {
   frontend::EinsumProgram parts{std::string(program), {}, {}, options.outputs};
+  parts.debug = options.debug;
   for (const Input& input : inputs) {
     parts.inputs.push_back(frontend::parse_declaration(input.name, input.type));
   }

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "api/kernel_access.h"
+#include "driver/source.h"
 
 namespace einforge {
 
@@ -23,6 +24,11 @@ void Kernel::run(const std::vector<Argument>& inputs, const std::vector<DLTensor
 std::optional<std::string> Kernel::plan() const { return state_->compiled->report.plan; }
 
 std::string Kernel::explain() const { return state_->compiled->report.explanation; }
+
+std::optional<std::string> Kernel::source() const {
+  const auto& blueprint = state_->compiled->blueprint;
+  return blueprint ? std::optional(driver::print_source(*blueprint)) : std::nullopt;
+}
 
 Kernel KernelAccess::wrap(std::shared_ptr<const driver::Compiled> compiled) {
   return Kernel(std::make_shared<const Kernel::State>(Kernel::State{std::move(compiled)}));

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/commands.h"
+#include "cli/subcommands.h"
 #include "driver/code_cache.h"
 #include "driver/version.h"
 #include "support/error.h"
@@ -28,11 +28,6 @@ namespace fs = std::filesystem;
 constexpr const char* kDefaultCompute =
     R"(- einstein_v2("output0[N, M] = input0[N, M] + input1[N, M]",)"
     R"( {"input0": "float32[1024, 512]", "input1": "float32[1024, 512]"}))";
-
-class UsageError : public Error {
- public:
-  using Error::Error;
-};
 
 /// One of Antares's variables, and the flag that overrides it.
 class Setting {
@@ -144,6 +139,9 @@ class CommandLine {
     command("check-backend", "Print the backend in effect",
             [this] { fmt::print("{}\n", target().backend.name); });
     command("clean", "Remove the compiled code from the cache", clean);
+    for (const auto add : {add_tuning_commands, add_export_command, add_benchmark_commands}) {
+      add(app_, [this] { return target(); });
+    }
     command("help", "Print this help", [this] {
       fmt::print("{}",
                  app_.get_formatter()->make_help(&app_, "einforge", CLI::AppFormatMode::Normal));

@@ -13,15 +13,11 @@
 namespace einforge::driver {
 namespace {
 
-Built build_for_one_thread(const Job& job) {
-  return build_for_cpu({job.graph, job.constants, job.plan, 1});
-}
-
 // In Antares, c-mcpu_avx512 means the host's own instruction set, which `cpu` always uses.
 constexpr auto kBackends = std::to_array<Backend>({
     {"cpu", build_for_cpu},
     {"interpreter", build_for_interpreter},
-    {"c-scpu", build_for_one_thread},
+    {"c-scpu", build_for_cpu, 1},
     {"c-mcpu", build_for_cpu},
     {"c-mcpu_avx512", build_for_cpu},
 });
@@ -34,6 +30,8 @@ constexpr auto kDeviceBackends = std::to_array<std::string_view>(
      "c-ocl_android",  "c-sycl_intel", "c-sycl_cuda",  "c-ipu"});
 
 }  // namespace
+
+bool Backend::plans() const { return build == build_for_cpu; }
 
 std::span<const Backend> backends() { return kBackends; }
 

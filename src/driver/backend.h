@@ -16,8 +16,9 @@ namespace einforge::driver {
 struct Job {
   const graph::Graph& graph;            ///< Has been through graph::insert_checks.
   std::span<const DLTensor> constants;  ///< Follows graph.constants. Only borrowed.
-  std::optional<std::string> plan;      ///< A hint, as JSON.
+  std::optional<std::string> plan;      ///< A hint: a plan or a dispatch table, as JSON.
   std::optional<int> threads;           ///< Overrides the default.
+  bool debug = false;  ///< Checks every access, and describes the code to debuggers.
 };
 
 /// What can be said about a kernel without running it.
@@ -27,14 +28,20 @@ struct Report {
   int64_t scratch_bytes = 0;  ///< At the sample sizes.
 };
 
+struct Blueprint;
+
 struct Built {
   std::unique_ptr<const runtime::Executable> executable;
   Report report;
+  std::shared_ptr<const Blueprint> blueprint;  ///< From a backend that plans.
 };
 
 struct Backend {
   std::string_view name;
   Built (*build)(const Job& job);
+  std::optional<int> threads;  ///< Overrides the Job's.
+
+  [[nodiscard]] bool plans() const;
 };
 
 Built build_for_cpu(const Job& job);

@@ -42,9 +42,15 @@ runtime::Signature signature_of(const graph::Graph& graph) {
   return signature;
 }
 
+Job job_for(const Backend& backend, Job job) {
+  if (backend.threads) job.threads = backend.threads;
+  return job;
+}
+
 std::shared_ptr<const Compiled> compile(const Backend& backend, const Job& job) {
   const PassTimer timer("total");
-  return std::make_shared<const Compiled>(signature_of(job.graph), backend.build(job));
+  return std::make_shared<const Compiled>(signature_of(job.graph),
+                                          backend.build(job_for(backend, job)));
 }
 
 }  // namespace einforge::driver

@@ -78,23 +78,31 @@ Value describe(const Kernel& kernel) {
       make_function([kernel](Arguments& rest) { return call(kernel, rest, {}); }),
       make_function([kernel](Arguments& rest) { return call_with_keywords(kernel, rest); }),
       array_of_texts(inputs), array_of_texts(updated), array_of_texts(outputs),
-      plan ? Value(*plan) : Value(), kernel.explain(), compiled.report.scratch_bytes);
+      plan ? Value(*plan) : Value(), kernel.explain(), compiled.report.scratch_bytes,
+      make_function([kernel](Arguments&) {
+        const auto source = kernel.source();
+        return source ? Value(*source) : Value();
+      }));
 }
 
-/// (program, backend, plan, [name, type or sample], [name, value], [output]) -> (kernel, warnings)
+/// (program, backend, plan, tune, debug, [name, type or sample], [name, value], [output])
+/// -> (kernel, warnings)
 Value compile(Arguments& arguments) {
   const WarningCollector collector;
   const std::string_view program = arguments.text();
   Options options;
   options.backend = arguments.text();
   if (!arguments.skip_none()) options.plan = arguments.text();
+  options.tune = std::get<double>(arguments.tensor_or_number());
+  options.debug = arguments.integer() != 0;
   std::vector<Input> inputs;
   for (int64_t left = arguments.integer(); left > 0; --left) {
     std::string name(arguments.text());
     if (arguments.at_text()) {
       inputs.emplace_back(std::move(name), std::string(arguments.text()));
     } else {
-      inputs.emplace_back(std::move(name), arguments.tensor());
+      options.samples.push_back({name, arguments.tensor()});
+      inputs.emplace_back(std::move(name), options.samples.back().value);
     }
   }
   for (int64_t left = arguments.integer(); left > 0; --left) {

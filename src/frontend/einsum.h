@@ -16,6 +16,8 @@ struct EinsumProgram {
   std::vector<Declaration> inputs;  ///< In call order.
   std::vector<Declaration> constants;
   std::vector<std::string> outputs;  ///< In order. Empty means the last statement's tensor.
+  std::vector<graph::Define> defines;
+  bool debug = false;  ///< Whether print() prints. Otherwise it only gives its argument.
 };
 
 /// The Graph has been through graph::insert_checks. It has every declared input, used or not, and

@@ -3,6 +3,7 @@
 // A program as stages in index notation. Each stage defines new tensors from earlier ones.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -104,6 +105,18 @@ struct Requirement {
   std::string message;
 };
 
+/// The text that a Graph was made from, if there was one.
+struct Origin {
+  std::string text;
+  std::map<std::string, int> lines;  ///< Where each tensor is assigned, counted from 1.
+};
+
+/// A C macro that the program may call. Code that has any is built by a C++ compiler.
+struct Define {
+  std::string name;  ///< With its parameters, if it has any: "twice(x)".
+  std::string body;
+};
+
 /// Tensors have distinct names. No two stages share an axis variable.
 struct Graph {
   std::vector<Size> sizes;
@@ -112,6 +125,8 @@ struct Graph {
   std::vector<Stage> stages;  ///< Producers first.
   std::vector<Port> outputs;  ///< Distinct outputs of stages.
   std::vector<Requirement> requirements;
+  std::vector<Define> defines;
+  Origin origin;
 
   /// Knows the named sizes and the axes of `stage`.
   [[nodiscard]] arith::Simplifier simplifier(const Stage& stage) const;

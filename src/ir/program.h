@@ -16,6 +16,8 @@ struct Module {
   std::vector<Buffer> constants;
   /// Each is a sequence of loop nests. Any other Global buffer that they touch is scratch.
   Stmt prepare, run;
+  /// Written once and not read back, so that their stores may pass the caches by.
+  std::vector<Buffer> streamed;
 };
 
 /// Native code for the tasks `begin` to `end` of one loop nest.
@@ -29,6 +31,7 @@ struct Function {
   Exprs scalars;  ///< Index variables.
   Expr begin, end;
   Stmt body;
+  std::vector<Buffer> streamed;  ///< Of `buffers`: see Module::streamed.
 };
 
 /// The C signature of a Function. A failed Check writes its index and extent to `fault`, and

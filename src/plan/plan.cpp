@@ -14,9 +14,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OnlineSoftmax, stage, block)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UseDot, stage, instruction, swap_factors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DetachResults, stage, last_axis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pack, stage, operand, panel_axis, panel_width)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Winograd, stage, outputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tile, axis, size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RegisterTile, vector_axis, lanes, vectors, rows, unrolled_inner,
-                                   prefetch_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RegisterTile, vector_axis, lanes, vectors, rows,
+                                                unrolled_inner, prefetch_bytes, streams)
 
 // Nests and levels hold each other.
 void to_json(json& out, const Nest& nest);
@@ -45,8 +46,8 @@ constexpr int kFormatVersion = 1;
 constexpr int kMaxJsonDepth = 64;
 
 /// Follows the alternatives of Rewrite.
-constexpr auto kRewriteNames =
-    std::to_array({"split_reduction", "online_softmax", "use_dot", "detach_results", "pack"});
+constexpr auto kRewriteNames = std::to_array(
+    {"split_reduction", "online_softmax", "use_dot", "detach_results", "pack", "winograd"});
 static_assert(kRewriteNames.size() == std::variant_size_v<Rewrite>);
 
 template <size_t Alternative = 0>

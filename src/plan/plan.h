@@ -50,8 +50,14 @@ struct Pack {
   int64_t panel_width = 0;
 };
 
+/// Computes a sum over a sliding window with fewer products, by Winograd's minimal filtering.
+struct Winograd {
+  std::string stage;
+  int outputs = 2;  ///< Along each side of a tile.
+};
+
 /// A change to the Graph. The stages that it adds are named after the stage that it changes.
-using Rewrite = std::variant<SplitReduction, OnlineSoftmax, UseDot, DetachResults, Pack>;
+using Rewrite = std::variant<SplitReduction, OnlineSoftmax, UseDot, DetachResults, Pack, Winograd>;
 
 /// A number of points along one axis: a position in Stage::all_axes().
 struct Tile {
@@ -67,6 +73,7 @@ struct RegisterTile {
   std::vector<Tile> rows;  ///< Unrolled axes other than the vector axis.
   int unrolled_inner = 0;  ///< How many of the last inner axes are unrolled whole.
   int prefetch_bytes = 0;  ///< How far ahead of its streams the innermost loop prefetches.
+  bool streams = false;    ///< Whether it asks for its stores to pass the caches by.
 };
 
 enum class Binding : uint8_t { Serial, Thread };

@@ -28,6 +28,10 @@ bool can_use_dot(const graph::Stage& stage, const ir::DotInstruction& instructio
 
 std::string apply(graph::Graph& graph, const DetachResults& detach);
 
+/// Returns the stage of the products.
+std::string apply(graph::Graph& graph, const Winograd& winograd);
+bool can_use_winograd(const graph::Graph& graph, const graph::Stage& stage, int outputs);
+
 std::string apply(graph::Graph& graph, const Pack& pack);
 /// The parts of a stage's terms that could be packed, each before its own parts.
 ir::Exprs operands_of(const graph::Stage& stage);

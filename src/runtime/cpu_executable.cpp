@@ -7,18 +7,9 @@
 
 #include "runtime/view.h"
 #include "support/error.h"
-#include "support/log.h"
 
 namespace einforge::runtime {
 namespace {
-
-std::vector<Routine> routines_of(const NativeProgram& native) {
-  std::vector<Routine> routines;
-  for (size_t i = 0; i < native.functions.size(); ++i) {
-    routines.push_back({native.functions[i], ir::check_messages(native.program.functions[i])});
-  }
-  return routines;
-}
 
 ir::Exprs variables_of(ir::Exprs sizes, const ir::Program& program) {
   for (const ir::Exprs& strides : program.strides) {
@@ -55,46 +46,15 @@ CpuExecutable::Variant::Variant(const NativeProgram& native, const ir::Exprs& si
                                 Threads threads)
     : code(native.code),
       strides(native.program.strides),
-      executor(native.program.run, routines_of(native), variables_of(sizes, native.program),
-               threads) {}
+      executor(native.program.run, native.routines, variables_of(sizes, native.program), threads) {}
 
-CpuExecutable::CpuExecutable(Parts parts, std::span<const DLTensor> constants)
+CpuExecutable::CpuExecutable(Parts parts)
     : build_strided_(std::move(parts.build_strided)),
       sizes_(std::move(parts.sizes)),
       folded_(std::move(parts.folded)),
       threads_(parts.threads),
-      dense_(parts.dense, sizes_, threads_) {
-  prepare(parts.dense, constants);
-}
-
-void CpuExecutable::prepare(const NativeProgram& native, std::span<const DLTensor> constants) {
-  const PassTimer timer("prepare constants");
-  const ir::Program& program = native.program;
-  for (size_t i = 0; i < program.constant_bytes.size(); ++i) {
-    void* data = constant_memory_.emplace_back(program.constant_bytes[i]).data();
-    constants_.push_back(data);
-    if (i >= constants.size()) continue;
-    ensure(dense_bytes(constants[i]) <= program.constant_bytes[i], "a constant fits its storage");
-    DLTensor copy = constants[i];
-    copy.data = data;
-    copy.strides = nullptr;
-    copy.byte_offset = 0;
-    copy_elements(constants[i], copy);
-  }
-  Executor(program.prepare, routines_of(native), {}, threads_).run({}, constants_, {});
-
-  std::vector<bool> still_read(constants_.size());
-  for (const ir::Launch& launch : program.run.launches) {
-    for (const ir::Slot& slot : launch.buffers) {
-      if (slot.space == ir::Space::Constant) still_read[slot.index] = true;
-    }
-  }
-  for (size_t i = 0; i < constants_.size(); ++i) {
-    if (still_read[i]) continue;
-    constant_memory_[i] = Memory();
-    constants_[i] = nullptr;
-  }
-}
+      constants_(std::move(parts.constants)),
+      dense_(parts.dense, sizes_, threads_) {}
 
 bool CpuExecutable::takes_strides(size_t argument, const DLTensor& tensor) const {
   if (folded_[argument].empty()) return false;
@@ -118,7 +78,7 @@ void CpuExecutable::run(std::span<const DLTensor> arguments, std::span<const int
     dense = dense && (folded_[i].empty() || is_dense(arguments[i]));
   }
   if (dense) {
-    dense_.executor.run(addresses, constants_, sizes);
+    dense_.executor.run(addresses, constants_->addresses(), sizes);
     return;
   }
 
@@ -132,7 +92,7 @@ void CpuExecutable::run(std::span<const DLTensor> arguments, std::span<const int
     }
     values.insert(values.end(), strides->begin(), strides->end() - 1);
   }
-  variant.executor.run(addresses, constants_, values);
+  variant.executor.run(addresses, constants_->addresses(), values);
 }
 
 int64_t CpuExecutable::scratch_bytes(std::span<const int64_t> sizes) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Lowered programs on the CPU: their constants, and the choice between dense and strided code.
+// Lowered programs on the CPU: the choice between dense and strided code.
 
 #include <cstdint>
 #include <functional>
@@ -10,23 +10,17 @@
 #include <vector>
 
 #include "ir/program.h"
-#include "runtime/executor.h"
+#include "runtime/constants.h"
 #include "runtime/kernel.h"
-#include "runtime/memory.h"
+#include "runtime/native_program.h"
 
 namespace einforge::runtime {
-
-/// An ir::Program whose functions are compiled and loaded.
-struct NativeProgram {
-  ir::Program program;
-  std::vector<ir::NativeFunction> functions;  ///< Follows program.functions.
-  std::shared_ptr<const void> code;           ///< Keeps them in memory.
-};
 
 class CpuExecutable final : public Executable {
  public:
   struct Parts {
     NativeProgram dense;
+    std::shared_ptr<const Constants> constants;
     /// Called when strided arguments first come. Its `prepare` is not run.
     std::function<NativeProgram()> build_strided;
     ir::Exprs sizes;
@@ -36,8 +30,7 @@ class CpuExecutable final : public Executable {
     Threads threads;
   };
 
-  /// Runs `prepare`. The constants are not used once it returns.
-  CpuExecutable(Parts parts, std::span<const DLTensor> constants);
+  explicit CpuExecutable(Parts parts);
 
   [[nodiscard]] bool takes_strides(size_t argument, const DLTensor& tensor) const override;
   void run(std::span<const DLTensor> arguments, std::span<const int64_t> sizes) const override;
@@ -55,15 +48,13 @@ class CpuExecutable final : public Executable {
     Executor executor;
   };
 
-  void prepare(const NativeProgram& native, std::span<const DLTensor> constants);
   const Variant& strided() const;
 
   std::function<NativeProgram()> build_strided_;
   ir::Exprs sizes_;
   std::vector<std::vector<int>> folded_;
   Threads threads_;
-  std::vector<Memory> constant_memory_;
-  std::vector<void*> constants_;
+  std::shared_ptr<const Constants> constants_;
   Variant dense_;
   mutable std::mutex building_;
   mutable std::unique_ptr<const Variant> strided_;

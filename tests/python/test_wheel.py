@@ -49,10 +49,11 @@ def test_contents(wheel, tmp_path):
         assert large == ["einforge/lib/libeinforge.so"]
         assert "einforge/py.typed" in archive.namelist()
         library = archive.extract(large[0], tmp_path)
+        shipped = {name.removeprefix("einforge/lib/") for name in archive.namelist()}
 
     needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", library))
     assert "libgomp.so.1" in needed
-    assert [name for name in needed if not re.fullmatch(SYSTEM_LIBRARY, name)] == []
+    assert {name for name in needed if not re.fullmatch(SYSTEM_LIBRARY, name)} <= shipped
     exported = run("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
     assert 0 < len(exported) < 60
     assert [line for line in exported if "einforge::" not in line] == []

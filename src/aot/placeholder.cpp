@@ -1,0 +1,1 @@
+// PLACEHOLDER: delete when src/aot has a file.

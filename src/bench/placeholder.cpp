@@ -1,0 +1,1 @@
+// PLACEHOLDER: delete when src/bench has a file.

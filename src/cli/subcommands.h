@@ -1,0 +1,36 @@
+#pragma once
+
+// Commands that read their own part of the command line.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+
+namespace CLI {
+class App;
+}
+
+namespace einforge::cli {
+
+/// Exits with status 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Reads the general options and the settings. Call it when a command starts to run.
+using TargetFn = std::function<Target()>;
+
+/// `export`.
+void add_export_command(CLI::App& app, const TargetFn& target);
+/// `bench`, `diff`, `plot` and `profile`.
+void add_benchmark_commands(CLI::App& app, const TargetFn& target);
+/// `tune`, `records` and `clean`.
+void add_tuning_commands(CLI::App& app, const TargetFn& target);
+
+/// Becomes the Python that einforge is installed in.
+[[noreturn]] void exec_python(const std::vector<std::string>& arguments);
+
+}  // namespace einforge::cli

@@ -1,0 +1,59 @@
+#pragma once
+
+// What a CPU kernel is built from. A kernel keeps it, to print its source and to be saved.
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/backend.h"
+#include "driver/pipeline.h"
+#include "runtime/constants.h"
+#include "runtime/threads.h"
+
+namespace einforge::driver {
+
+/// The code for one range of a named size.
+struct Variant {
+  int64_t most = std::numeric_limits<int64_t>::max();  ///< The largest value that it is for.
+  Planned planned;
+  /// Null until build_blueprint(). Variants that pack alike share one.
+  std::shared_ptr<const runtime::Constants> constants;
+};
+
+struct Blueprint {
+  graph::Graph graph;  ///< As it was written.
+  Machine machine;
+  runtime::Threads threads;
+  bool debug = false;
+  std::optional<std::string> hint;  ///< Job::plan.
+  /// By rising `most`, of graph.sizes[size]. There is one unless a dispatch table was given.
+  std::vector<Variant> variants;
+  size_t size = 0;
+  /// The constants as they were given. Another instruction set packs them otherwise, so they are
+  /// kept if, and only if, `architectures` has several.
+  std::vector<Tensor> originals;
+  std::vector<std::string> architectures;  ///< The CPU entries of EINFORGE_ARCH_LIST.
+};
+
+/// The CPU entries of EINFORGE_ARCH_LIST. Refuses an unknown one.
+std::vector<std::string> cpu_architectures();
+
+runtime::Threads threads_for(const Job& job);
+
+/// The host, held to the best instruction set in EINFORGE_ARCH_LIST that it can run.
+Machine machine_for(const Job& job);
+
+/// Plans and emits, but compiles and runs nothing, so `machine` need not be the host.
+Blueprint draw_blueprint(const Job& job, const Machine& machine);
+
+/// Compiles for blueprint.machine, which the host can run, and fills in the variants' constants.
+Built build_blueprint(Blueprint blueprint, std::span<const DLTensor> constants);
+
+/// For each argument, how many of the caller's dimensions make up each of the program's.
+std::vector<std::vector<int>> folding_of(const Planned& planned);
+
+}  // namespace einforge::driver

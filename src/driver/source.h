@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "driver/blueprint.h"
+#include "lower/lower.h"
+#include "runtime/native_program.h"
+
+namespace einforge::driver {
+
+/// The whole kernel as one C++ file.
+std::string print_source(const Blueprint& blueprint);
+
+/// Builds with the system's C++ compiler, which is what gives a Graph's defines their meaning.
+runtime::NativeProgram compile_through_source(const Blueprint& blueprint, const ir::Module& module,
+                                              lower::ArgumentLayout layout);
+
+}  // namespace einforge::driver
