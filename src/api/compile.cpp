@@ -13,6 +13,7 @@
 #include "frontend/einsum.h"
 #include "frontend/subscripts.h"
 #include "runtime/view.h"
+#include "support/error.h"
 #include "support/log.h"
 #include "support/settings.h"
 #include "tune/tune.h"

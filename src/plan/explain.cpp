@@ -73,6 +73,10 @@ std::string describe(const Rewrite& rewrite) {
             return fmt::format("{} uses the dot instruction {}.", r.stage,
                                ir::dot_instructions()[r.instruction].name);
           },
+          [](const Winograd& r) {
+            return fmt::format("{} uses Winograd's transform, for tiles of {} outputs a side.",
+                               r.stage, r.outputs);
+          },
           [](const DetachResults& r) {
             return fmt::format("{0} is accumulated as {0}.raw, and finished by a map.", r.stage);
           },
