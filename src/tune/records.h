@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "plan/choices.h"
@@ -51,7 +52,8 @@ class Records {
   [[nodiscard]] std::optional<Record> find(const std::string& group,
                                            const std::string& machine) const;
 
-  /// Up to `most` of a family: those of `machine` first, and then by how near their points are.
+  /// Up to `most` of a family: those of `machine` first, and then by how near their points are,
+  /// as a ratio.
   [[nodiscard]] std::vector<Record> similar(const std::string& family, const std::string& machine,
                                             double points, int most) const;
 
@@ -64,5 +66,8 @@ class Records {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// Whether a file that starts with these bytes is one of SQLite's.
+bool has_sqlite_mark(std::string_view bytes);
 
 }  // namespace einforge::tune
