@@ -160,4 +160,12 @@ Machine baseline_machine(std::string_view isa) {
   return machine_for(chosen, chosen.dots);
 }
 
+Machine minimal_machine(std::string_view isa) { return machine_for(isa_named(isa), {}); }
+
+std::vector<std::string> all_isas() {
+  std::vector<std::string> names;
+  for (const Isa& isa : known_isas()) names.emplace_back(isa.name);
+  return names;
+}
+
 }  // namespace einforge::codegen

@@ -22,4 +22,10 @@ std::string host_cpu_name();
 /// Code for it always compiles, but the host may not be able to run it.
 Machine baseline_machine(std::string_view isa);
 
+/// The same, with only the features that every CPU of this instruction set has.
+Machine minimal_machine(std::string_view isa);
+
+/// Every instruction set, best first within each architecture.
+std::vector<std::string> all_isas();
+
 }  // namespace einforge::codegen

@@ -1,3 +1,5 @@
+#include "codegen/llvm/compile.h"
+
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/TypeBasedAliasAnalysis.h>
@@ -79,7 +81,7 @@ void tune(llvm::Function& function, const Machine& machine) {
 class Compilation {
  public:
   Compilation(const Machine& machine, llvm::TargetMachine& target)
-      : machine_(machine), target_(static_cast<llvm::LLVMTargetMachine&>(target)) {
+      : target_(static_cast<llvm::LLVMTargetMachine&>(target)) {
     context_.setDiscardValueNames(!dumps_enabled());
     // Without a handler, LLVM prints its diagnostics and exits on an error.
     context_.setDiagnosticHandlerCallBack([](const llvm::DiagnosticInfo* diagnostic, void*) {
@@ -94,10 +96,9 @@ class Compilation {
     module_.setDataLayout(target_.createDataLayout());
   }
 
-  void translate(const std::vector<ir::Function>& functions) {
+  void translate(const ModuleFiller& fill) {
     const PassTimer timer("translate to LLVM");
-    for (const ir::Function& function : functions)
-      tune(emit_function(function, module_, machine_), machine_);
+    fill(module_);
     std::string problems;
     llvm::raw_string_ostream stream(problems);
     if (llvm::verifyModule(module_, &stream)) internal_error("invalid LLVM IR: " + problems);
@@ -156,7 +157,6 @@ class Compilation {
     }
   }
 
-  const Machine& machine_;
   llvm::LLVMTargetMachine& target_;
   llvm::LLVMContext context_;
   llvm::Module module_{"kernel", context_};
@@ -165,13 +165,13 @@ class Compilation {
   llvm::legacy::PassManager optimizer_, generator_;
 };
 
-std::string compile(const std::vector<ir::Function>& functions, const Machine& machine,
+std::string compile(const ModuleFiller& fill, const Machine& machine,
                     llvm::CodeGenFileType format) {
   initialize_llvm();
   std::unique_ptr<llvm::TargetMachine>& target = target_for(machine);
   auto compilation = std::make_unique<Compilation>(machine, *target);
   try {
-    compilation->translate(functions);
+    compilation->translate(fill);
     compilation->optimize();
     if (dumps_enabled() && format == llvm::CodeGenFileType::ObjectFile) {
       dump("LLVM IR", compilation->llvm_text());
@@ -185,7 +185,20 @@ std::string compile(const std::vector<ir::Function>& functions, const Machine& m
   }
 }
 
+std::string compile(const std::vector<ir::Function>& functions, const Machine& machine,
+                    llvm::CodeGenFileType format) {
+  const auto fill = [&](llvm::Module& module) {
+    for (const ir::Function& function : functions)
+      tune(emit_function(function, module, machine), machine);
+  };
+  return compile(fill, machine, format);
+}
+
 }  // namespace
+
+std::string compile_filled(const ModuleFiller& fill, const Machine& machine) {
+  return compile(fill, machine, llvm::CodeGenFileType::ObjectFile);
+}
 
 std::string compile_object(const std::vector<ir::Function>& functions, const Machine& machine) {
   std::string object = compile(functions, machine, llvm::CodeGenFileType::ObjectFile);
