@@ -40,6 +40,7 @@ class Interpreted final : public runtime::Executable {
 }  // namespace
 
 Built build_for_interpreter(const Job& job) {
+  interpreter::check_runnable(job.graph);
   Report report;
   report.explanation =
       "The reference evaluator runs these stages as written, with nothing fused or tiled:\n" +

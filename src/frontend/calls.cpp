@@ -2,8 +2,10 @@
 
 #include <utility>
 
+#include "frontend/defines.h"
 #include "frontend/functions.h"
 #include "frontend/translator.h"
+#include "graph/defines.h"
 #include "support/suggest.h"
 #include "support/text.h"
 
@@ -21,7 +23,7 @@ std::vector<const Node*> one_or_many(const Node& node) {
   return items;
 }
 
-std::string unknown_function_hint(const std::string& name) {
+std::string unknown_function_hint(const std::string& name, const graph::Graph& graph) {
   if (name == "relu") return "; write max(x, 0)";
   if (name == "sum") return "; to sum over an axis, leave it off the left side and write '+=!'";
   if (name == "where") return "; write 'a if condition else b'";
@@ -29,6 +31,7 @@ std::string unknown_function_hint(const std::string& name) {
   if (name == "range") return "; it belongs after 'where AXIS in'";
   std::vector<std::string> names = function_names();
   names.insert(names.end(), {"const", "alter", "f_op", "cumsum", "bitcast", "float"});
+  for (const graph::Define& define : graph.defines) names.emplace_back(graph::name_of(define));
   return did_you_mean(name, names);
 }
 
@@ -66,10 +69,11 @@ Value Translator::function(const Node& call) {
 
 Value Translator::named_call(const Node& name, const std::string& text,
                              const std::vector<const Node*>& args, const Node* output) {
-  if (!is_function(text)) {
+  const graph::Define* define = find_define(scope_.graph(), text);
+  if (define == nullptr && !is_function(text)) {
     source_.fail(name.span, "unknown function '{:.80}'{}", text,
                  scope_.find_tensor(text) != nullptr ? "; a tensor takes square brackets"
-                                                     : unknown_function_hint(text));
+                                                     : unknown_function_hint(text, scope_.graph()));
   }
   std::vector<Value> values;
   values.reserve(args.size());
@@ -77,7 +81,8 @@ Value Translator::named_call(const Node& name, const std::string& text,
   const std::optional<ir::Type> result =
       output != nullptr ? std::optional(type(*output)) : std::nullopt;
   return at(name.span, [&](Arithmetic& arithmetic) {
-    return call_function(arithmetic, text, values, result);
+    return define != nullptr ? call_define(arithmetic, *define, values, result)
+                             : call_function(arithmetic, text, values, result);
   });
 }
 

@@ -14,6 +14,25 @@
 namespace einforge::frontend {
 namespace {
 
+/// Also notes the line of each tensor that a statement makes or updates.
+void add_statements(const std::vector<Statement>& statements, Scope& scope) {
+  graph::Graph& graph = scope.graph();
+  graph.origin.text = scope.source().text();
+  int line = 1;
+  size_t counted = 0;
+  for (const Statement& statement : statements) {
+    const size_t begin = statement.target.span.begin;
+    line += static_cast<int>(std::ranges::count(scope.source().text({counted, begin}), '\n'));
+    counted = begin;
+    size_t stage = graph.stages.size();
+    add_statement(statement, scope);
+    graph.origin.lines.emplace(statement.name(), line);
+    for (; stage < graph.stages.size(); ++stage) {
+      graph.origin.lines.emplace(graph.stages[stage].name(), line);
+    }
+  }
+}
+
 void add_outputs(const std::vector<std::string>& names, Scope& scope) {
   std::unordered_set<std::string_view> seen;
   for (const std::string& name : names) {
@@ -63,7 +82,8 @@ graph::Graph build_graph(const EinsumProgram& program) {
   Scope scope(source);
   for (const Declaration& input : program.inputs) scope.declare(input, Tensor::Role::Input);
   for (const Declaration& fixed : program.constants) scope.declare(fixed, Tensor::Role::Constant);
-  for (const Statement& statement : statements) add_statement(statement, scope);
+  scope.graph().defines = program.defines;
+  add_statements(statements, scope);
   add_outputs(program.outputs.empty() ? std::vector{statements.back().name()} : program.outputs,
               scope);
   try {

@@ -5,8 +5,10 @@
 #include <optional>
 #include <utility>
 
+#include "frontend/defines.h"
 #include "frontend/functions.h"
 #include "frontend/translator.h"
+#include "graph/defines.h"
 #include "ir/traverse.h"
 #include "support/suggest.h"
 
@@ -183,8 +185,10 @@ class StageBuilder {
   graph::Reducer named_reducer(Arithmetic& arithmetic, Type type) const {
     const std::string& name = statement_.reducer;
     graph::Reducer reducer = overwrite(type);
-    const Value combined =
-        call_function(arithmetic, name, {Value(reducer.state[0]), Value(reducer.next[0])}, {});
+    const std::vector<Value> args{Value(reducer.state[0]), Value(reducer.next[0])};
+    const graph::Define* define = find_define(scope_.graph(), name);
+    const Value combined = define != nullptr ? call_define(arithmetic, *define, args, {})
+                                             : call_function(arithmetic, name, args, {});
     reducer.combine = {arithmetic.convert(type, combined)};
     if (name == "max" || name == "min") {
       arithmetic.warn(Warning::StartsFromZero,
@@ -227,14 +231,19 @@ class StageBuilder {
   Translator translator_;
 };
 
-void check_reducer(const Statement& statement, const Source& source) {
+void check_reducer(const Statement& statement, Scope& scope) {
+  const Source& source = scope.source();
   const std::string& name = statement.reducer;
   if (statement.is_scatter) {
     if (name.empty() || name == "+" || name == ">" || name == "<") return;
     source.fail(statement.assignment, "a scatter is '=.', '+=.', '>=.' or '<=.', not '{}=.'", name);
   }
   if (!is_identifier(name) || is_arg_reducer(name) || is_function(name)) return;
+  if (find_define(scope.graph(), name) != nullptr) return;
   std::vector<std::string> known = function_names();
+  for (const graph::Define& define : scope.graph().defines) {
+    known.emplace_back(graph::name_of(define));
+  }
   known.insert(known.begin(), {"argmax", "argmin"});
   source.fail(statement.assignment, "unknown reducer '{}'{}", name,
               name == "sum" ? "; write '+=!'" : did_you_mean(name, known));
@@ -263,7 +272,7 @@ void check_target(const Statement& statement, const Scope& scope) {
 
 void add_statement(const Statement& statement, Scope& scope) {
   check_target(statement, scope);
-  check_reducer(statement, scope.source());
+  check_reducer(statement, scope);
   StageBuilder builder(statement, scope);
   if (statement.is_scatter) {
     builder.add_scatter();

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/defines.h"
 #include "interpreter/stage.h"
 #include "support/error.h"
 #include "support/limits.h"
@@ -139,12 +140,22 @@ class Run {
 
 }  // namespace
 
+void check_runnable(const graph::Graph& graph) {
+  for (const Stage& stage : graph.stages) {
+    if (const auto macro = graph::define_called_by(stage, graph)) {
+      fail("the interpreter cannot run '{}', which calls the C macro '{}'; the cpu backend can",
+           stage.name(), *macro);
+    }
+  }
+}
+
 void run_reference(const graph::Graph& graph, const Arguments& arguments) {
   ensure(arguments.inputs.size() == graph.inputs.size() &&
              arguments.constants.size() == graph.constants.size() &&
              arguments.outputs.size() == graph.outputs.size() &&
              arguments.sizes.size() == graph.sizes.size(),
          "the reference gets one argument for each port and each size");
+  check_runnable(graph);
   Run(graph, arguments).execute();
 }
 

@@ -25,4 +25,7 @@ struct Arguments {
 /// Requirement, before anything is written.
 void run_reference(const graph::Graph& graph, const Arguments& arguments);
 
+/// Refuses a Graph that calls one of its defines, as run_reference does.
+void check_runnable(const graph::Graph& graph);
+
 }  // namespace einforge::interpreter
