@@ -18,5 +18,6 @@ def main() -> None:
             # Python ignores these signals, and the command would inherit that.
             for number in signal.SIGPIPE, signal.SIGXFSZ:
                 signal.signal(number, signal.SIG_DFL)
+            os.environ["EINFORGE_PYTHON"] = sys.executable
             os.execv(command, [str(command), *sys.argv[1:]])
     sys.exit("einforge: the native command is missing; install the package again")

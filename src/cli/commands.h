@@ -7,14 +7,24 @@
 #include <string>
 #include <vector>
 
+#include "cli/variables.h"
 #include "driver/backend.h"
+#include "einforge/error.h"
 
 namespace einforge::cli {
 
-/// Where a kernel runs.
+/// Exits with status 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What the general options say.
 struct Target {
   const driver::Backend& backend;
   std::optional<int> threads;
+  bool debug = false;
+  const Variables& variables;
 };
 
 struct Evaluation {
@@ -28,14 +38,10 @@ struct Evaluation {
 /// Antares's bare run: compiles COMPUTE_V1, runs it on a pattern, and reports checksums and time.
 void evaluate(const Evaluation& evaluation, const Target& target);
 
-struct TensorFile {
-  std::string name;
-  std::filesystem::path path;
-};
+struct ProgramOptions;
 
-/// Runs a program file on .npy files, and prints the start of each result. With no `outputs`, the
+/// Runs a program, and prints the start of each result. `saved` are NAME=FILE; with none, the
 /// result is the last statement's and is not saved.
-void run_file(const std::filesystem::path& program, const std::vector<TensorFile>& inputs,
-              const std::vector<TensorFile>& outputs, const Target& target);
+void run_file(ProgramOptions options, const std::vector<std::string>& saved, const Target& target);
 
 }  // namespace einforge::cli

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <list>
 #include <string>
 #include <vector>
@@ -8,9 +9,8 @@
 #include "cli/commands.h"
 #include "cli/measure.h"
 #include "cli/npy.h"
+#include "cli/program.h"
 #include "driver/compile.h"
-#include "frontend/einsum.h"
-#include "frontend/limits.h"
 #include "runtime/view.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -20,12 +20,26 @@ namespace {
 
 constexpr int64_t kElementsShown = 16;
 
-graph::Graph graph_of(const std::filesystem::path& path, const frontend::EinsumProgram& program) {
-  try {
-    return frontend::build_graph(program);
-  } catch (const ProgramError& mistake) {
-    fail("in '{}': {}", path.string(), mistake.what());
+struct TensorFile {
+  std::string name;
+  std::filesystem::path path;
+};
+
+std::vector<TensorFile> output_files(const std::vector<std::string>& pairs) {
+  const auto place = [](const std::filesystem::path& path) {
+    return std::filesystem::absolute(path).lexically_normal();
+  };
+  std::vector<TensorFile> files;
+  for (const std::string& pair : pairs) {
+    const auto [name, path] = split_assignment(pair, "--output", "NAME=FILE");
+    for (const TensorFile& earlier : files) {
+      if (place(earlier.path) != place(path)) continue;
+      throw UsageError(fmt::format("outputs '{}' and '{}' would both be saved as '{}'",
+                                   earlier.name, name, path));
+    }
+    files.push_back({name, path});
   }
+  return files;
 }
 
 void print_result(const runtime::Parameter& output, const Tensor& tensor) {
@@ -40,23 +54,19 @@ void print_result(const runtime::Parameter& output, const Tensor& tensor) {
 
 }  // namespace
 
-void run_file(const std::filesystem::path& program, const std::vector<TensorFile>& inputs,
-              const std::vector<TensorFile>& outputs, const Target& target) {
-  frontend::EinsumProgram parts;
-  parts.text = read_file(program, 2 * frontend::kMaxTextBytes);  // UTF-16 takes twice the room.
-  std::vector<Tensor> tensors;
-  for (const auto& [name, path] : inputs) {
-    const Tensor& tensor = tensors.emplace_back(read_npy(path));
-    parts.inputs.push_back(frontend::parse_declaration(name, runtime::describe(tensor)));
-  }
-  for (const TensorFile& output : outputs) parts.outputs.push_back(output.name);
-  const graph::Graph graph = graph_of(program, parts);
+void run_file(ProgramOptions options, const std::vector<std::string>& saved, const Target& target) {
+  const std::vector<TensorFile> outputs = output_files(saved);
+  for (const TensorFile& output : outputs) options.outputs.push_back(output.name);
+  const Program program = read_program(options, target);
 
   // A path that cannot be written is found before the work, and none is replaced until all can be.
   std::list<AtomicFile> files;
   for (const TensorFile& output : outputs) files.emplace_back(output.path);
 
-  const auto compiled = driver::compile(target.backend, {graph, {}, {}, target.threads});
+  driver::Job job = program.job(target);
+  job.plan = choose_plan(options, program, target);
+  const auto compiled = driver::compile(target.backend, job);
+  const std::vector<Tensor> tensors = program.make_inputs();
   const std::vector<Tensor> results =
       compiled->kernel.call(std::vector<Argument>(tensors.begin(), tensors.end()), {});
 

@@ -2,6 +2,7 @@
 
 // Commands that read their own part of the command line.
 
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -14,12 +15,6 @@ class App;
 
 namespace einforge::cli {
 
-/// Exits with status 2.
-class UsageError : public Error {
- public:
-  using Error::Error;
-};
-
 /// Reads the general options and the settings. Call it when a command starts to run.
 using TargetFn = std::function<Target()>;
 
@@ -29,6 +24,9 @@ void add_export_command(CLI::App& app, const TargetFn& target);
 void add_benchmark_commands(CLI::App& app, const TargetFn& target);
 /// `tune`, `records` and `clean`.
 void add_tuning_commands(CLI::App& app, const TargetFn& target);
+
+/// The folder that holds the native command's bin/.
+std::filesystem::path install_folder();
 
 /// Becomes the Python that einforge is installed in.
 [[noreturn]] void exec_python(const std::vector<std::string>& arguments);

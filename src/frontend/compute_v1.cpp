@@ -229,12 +229,10 @@ class Evaluator {
       }
     }
     const auto given = bind_arguments(source_, known, function, parameters, 2);
-    if (const auto defines = others.find("defines"); defines != others.end()) {
-      if (const Object macros = evaluate(*defines->second); !macros.items.empty()) {
-        source_.fail(defines->second->span, "defines= needs C source, which no backend prints");
-      }
-    }
     ComputeV1 result;
+    if (const auto defines = others.find("defines"); defines != others.end()) {
+      result.defines = macros(evaluate(*defines->second));
+    }
     result.program = text_of(evaluate(*given[0]), "the program");
     result.inputs = declarations(evaluate(*given[1]));
     if (given[2] != nullptr) result.extra_outputs = names(evaluate(*given[2]));
@@ -254,6 +252,20 @@ class Evaluator {
     std::vector<std::string> result;
     result.reserve(list.items.size());
     for (const Object& item : list.items) result.push_back(text_of(item, "an output's name"));
+    return result;
+  }
+
+  [[nodiscard]] std::vector<graph::Define> macros(const Object& dict) const {
+    if (dict.kind != Kind::Dict && dict.kind != Kind::None) {
+      source_.fail(dict.span, "defines= must be a dict");
+    }
+    std::vector<graph::Define> result;
+    for (size_t i = 0; i < dict.items.size(); i += 2) {
+      const std::string name = text_of(dict.items[i], "a macro's name");
+      const Object& body = dict.items[i + 1];
+      std::erase_if(result, [&](const graph::Define& old) { return old.name == name; });
+      result.push_back({name, body.kind == Kind::Number ? show(body) : text_of(body, "a macro")});
+    }
     return result;
   }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend/declaration.h"
+#include "graph/graph.h"
 
 namespace einforge::frontend {
 
@@ -15,11 +16,12 @@ struct ComputeV1 {
   std::string program;
   std::vector<Declaration> inputs;  ///< In the order written.
   std::vector<std::string> extra_outputs;
+  std::vector<graph::Define> defines;
   /// What follows the colon of `## @...:`, split on `|`. They never change the values.
   std::vector<std::string> annotations;
 };
 
-/// A mistake is a ProgramError that points into `text`. So is a `defines=` that is not empty.
+/// A mistake is a ProgramError that points into `text`.
 ComputeV1 parse_compute_v1(std::string_view text);
 
 }  // namespace einforge::frontend

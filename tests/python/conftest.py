@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -6,15 +7,12 @@ from pathlib import Path
 
 import pytest
 
-ANTARES_VARIABLES = [
-    "BACKEND",
-    "CHECK",
-    "COMPUTE_V1",
-    "CPU_THREADS",
-    "RESULT",
-    "VALUE_PATH",
-    "VERBOSE",
-]
+ANTARES_VARIABLES = re.findall(
+    r"\w+",
+    """AB_DEBUG ANTARES_DRIVER_PATH BACKEND BATCH CHECK CODE_ONLY COMMIT COMPUTE_V1 CONFIG
+    CPU_THREADS DEFINES DEVICE_NAME EXPECTED_TIMEOUT FORMAT PROGRESS RESULT STEP VALUE_PATH VAMAP
+    VERBOSE""",
+)
 
 
 @pytest.fixture(scope="session", autouse=True)

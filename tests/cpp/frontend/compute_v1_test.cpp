@@ -64,7 +64,8 @@ TEST(ComputeV1, RefusesWhatItWouldHaveToExecuteOrCouldNotHold) {
       {"- einstein_v2('', {'x': 'float32'})", "looks like"},
       {"- einstein_v2('', {'x': {'shape': [1]}})", "describe 'x'"},
       {"- einstein_v2('', {'x': {'dtype': 'int8', 'shape': [4 / 2]}})", "'2.0' is not a dimension"},
-      {"- einstein_v2('', {}, defines={'A': 1})", "defines="},
+      {"- einstein_v2('', {}, defines=['A'])", "defines= must be a dict"},
+      {"- einstein_v2('', {}, defines={'A': [1]})", "a macro must be a string"},
   };
   for (const auto& entry : cases) {
     EXPECT_THAT([&] { parse_compute_v1(entry.first); },
