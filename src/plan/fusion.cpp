@@ -17,6 +17,9 @@ constexpr size_t kMaxSiblings = 4;
 /// A stage that slows its group by more than this part is not worth looking beyond.
 constexpr double kTolerableLoss = 0.3;
 
+/// What the tuner may ask of a stage and its readers.
+enum class Wish : uint8_t { None, Apart, Joined };
+
 class Grouper {
  public:
   Grouper(const Target& target, const std::vector<TiledStage>& stages)
@@ -32,7 +35,7 @@ class Grouper {
       const Stage* reader = stages[i].panel_reader;
       const size_t owner = reader != nullptr ? reader - target.graph.stages.data() : i;
       if (reader != nullptr) nodes_[owner].panels.push_back(i);
-      nodes_[owner].is_pinned |= !target.fuses || stages[i].is_root ||
+      nodes_[owner].is_pinned |= !target.fuses || stages[i].is_root || stages[i].is_shared_pack ||
                                  stage.kind == graph::StageKind::Update ||
                                  graph::reads_any(stage, overwritten);
       for (const ir::Expr& load : stage.loads()) {
@@ -47,6 +50,13 @@ class Grouper {
   }
 
   std::vector<GroupModel> run() {
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      Node& node = nodes_[i];
+      if (node.is_pinned || node.readers.empty() || is_prepared(i)) continue;
+      node.wish =
+          static_cast<Wish>(target_.decisions.pick(stages_[i].stage->name(), "fuse", 0, {1, 2}));
+      node.is_pinned = node.wish == Wish::Apart;
+    }
     std::vector<GroupModel> groups;
     for (size_t i = stages_.size(); i-- > 0;) {
       if (stages_[i].panel_reader == nullptr && !nodes_[i].is_placed) groups.push_back(grow(i));
@@ -59,6 +69,7 @@ class Grouper {
   struct Node {
     std::set<size_t> producers, readers;
     std::vector<size_t> panels;
+    Wish wish = Wish::None;
     bool is_pinned = false;
     bool is_placed = false;  ///< In a finished group, which runs after any that is still to come.
     std::optional<double> cycles_alone;
@@ -186,13 +197,14 @@ class Grouper {
       auto larger = group.has(next) ? std::nullopt : joined(group, next);
       if (!larger) continue;
       const double separate = group.model.cycles() + larger->apart - group.apart;
-      if (larger->model.cycles() > separate * (1 + kTolerableLoss)) continue;
+      const bool is_wished = nodes_[next].wish == Wish::Joined;
+      if (!is_wished && larger->model.cycles() > separate * (1 + kTolerableLoss)) continue;
       for (size_t i = group.members.size(); i < larger->members.size(); ++i) {
         const std::set<size_t>& producers = nodes_[larger->members[i]].producers;
         candidates.insert(producers.begin(), producers.end());
       }
       group = std::move(*larger);
-      if (group.gain() >= best.gain()) best = group;
+      if (is_wished || group.gain() >= best.gain()) best = group;
     }
     for (const size_t member : best.members) nodes_[member].is_placed = true;
     return best.model;

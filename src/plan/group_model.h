@@ -16,6 +16,7 @@ struct TiledStage {
   const graph::Stage* stage = nullptr;
   TileChoice choice;
   const graph::Stage* panel_reader = nullptr;  ///< For a panel pack, the reduction that it feeds.
+  bool is_shared_pack = false;  ///< A panel pack that is made whole, for all tasks to read.
   bool is_root = false;  ///< Each of its points is worth a thread, whatever the sample sizes say.
 };
 
@@ -73,6 +74,10 @@ class GroupModel {
   /// Searches for the tile that finishes soonest.
   void optimize();
 
+  /// Offers the tile's sizes and the use of threads as decisions. The model fits the sizes that are
+  /// not overridden to those that are.
+  void decide_tasks();
+
   [[nodiscard]] double cycles() const { return cycles_; }
   /// The tiles of the root, and whether they go to threads.
   [[nodiscard]] Level tasks() const;
@@ -86,7 +91,6 @@ class GroupModel {
 
   struct Estimate {
     double serial, parallel;
-    [[nodiscard]] double best() const { return std::min(serial, parallel); }
   };
 
   [[nodiscard]] Member describe(const TiledStage& tiled) const;
@@ -99,6 +103,8 @@ class GroupModel {
   /// axis must stay whole.
   [[nodiscard]] std::optional<std::pair<int64_t, int64_t>> units(size_t axis) const;
   [[nodiscard]] std::vector<int64_t> candidates(size_t axis) const;
+  void search(const std::vector<std::vector<int64_t>>& options);
+  [[nodiscard]] double cost_of(const std::vector<int64_t>& tile) const;
   double descend(std::vector<int64_t>& tile,
                  const std::vector<std::vector<int64_t>>& options) const;
 
@@ -107,6 +113,7 @@ class GroupModel {
   std::vector<Access> writes_;  ///< One for each member.
   std::vector<int64_t> tile_;
   double cycles_ = 0;
+  std::optional<bool> uses_threads_;  ///< Where that is not left to the model.
   mutable std::vector<std::vector<double>> scratch_sizes_;
 };
 

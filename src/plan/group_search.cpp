@@ -1,6 +1,7 @@
 // The search for a fusion group's tile size.
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "plan/access.h"
@@ -56,7 +57,7 @@ Level GroupModel::tasks() const {
       level.tiles.push_back({axis, round_up(static_cast<int64_t>(size), unit->second)});
     }
   }
-  if (times.parallel < times.serial || (!is_cut && !level.tiles.empty()))
+  if (uses_threads_.value_or(times.parallel < times.serial) || (!is_cut && !level.tiles.empty()))
     level.binding = Binding::Thread;
   return level;
 }
@@ -84,31 +85,75 @@ std::vector<int64_t> GroupModel::candidates(size_t axis) const {
 
 void GroupModel::optimize() {
   std::vector<std::vector<int64_t>> options;
+  for (size_t axis = 0; axis < tile_.size(); ++axis) options.push_back(candidates(axis));
+  search(options);
+}
+
+void GroupModel::decide_tasks() {
+  Decisions& decisions = target_->decisions;
+  const std::string& name = members_[0].tiled->stage->name();
+  if (target_->machine.threads > 1) {
+    const Estimate times = estimate(tile_);
+    const bool by_model = times.parallel < times.serial;
+    // No measurement is needed where threads save many times what they cost.
+    const bool is_clear = times.serial - times.parallel > 20 * kThreadOverhead;
+    if (!is_clear && decisions.pick_flag(name, "threads", by_model) != by_model) {
+      uses_threads_ = !by_model;
+      optimize();
+    }
+  }
+  std::vector<std::vector<int64_t>> options;
+  for (size_t axis = 0; axis < tile_.size(); ++axis) options.push_back(candidates(axis));
+  for (size_t axis = 0; axis < tile_.size(); ++axis) {
+    // Sizes that the model finds alike, or near its own, come first.
+    std::vector<std::pair<double, int64_t>> ranked;
+    std::vector<int64_t> trial = tile_;
+    for (const int64_t size : options[axis]) {
+      trial[axis] = size;
+      const double distance =
+          std::log(static_cast<double>(size) / static_cast<double>(tile_[axis]));
+      ranked.emplace_back(std::min(cost_of(trial) / cycles_, 1.5) + (0.1 * std::abs(distance)),
+                          size);
+    }
+    std::ranges::sort(ranked);
+    std::vector<int64_t> others;
+    for (const auto& entry : ranked) others.push_back(entry.second);
+    const int64_t size = decisions.pick(name, "task" + std::to_string(axis), tile_[axis], others);
+    options[axis] = {size};
+    if (size != tile_[axis]) search(options);
+  }
+}
+
+double GroupModel::cost_of(const std::vector<int64_t>& tile) const {
+  const auto [serial, parallel] = estimate(tile);
+  return uses_threads_.value_or(parallel < serial) ? parallel : serial;
+}
+
+void GroupModel::search(const std::vector<std::vector<int64_t>>& options) {
   std::vector<int64_t> whole;
   std::vector<int64_t> least;
-  for (size_t axis = 0; axis < tile_.size(); ++axis) {
-    options.push_back(candidates(axis));
-    whole.push_back(options.back().front());
-    least.push_back(options.back().back());
+  for (const std::vector<int64_t>& sizes : options) {
+    whole.push_back(sizes.front());
+    least.push_back(sizes.back());
   }
   // From one side alone, the search can stall where no single axis gains.
   const double from_whole = descend(whole, options);
   const double from_least = members_.size() > 1 ? descend(least, options) : from_whole;
   tile_ = from_least < 0.98 * from_whole ? least : whole;
-  cycles_ = estimate(tile_).best();
+  cycles_ = cost_of(tile_);
 }
 
 /// Each round makes the one change of one axis that gains most.
 double GroupModel::descend(std::vector<int64_t>& tile,
                            const std::vector<std::vector<int64_t>>& options) const {
-  double least = estimate(tile).best();
+  double least = cost_of(tile);
   for (size_t round = 0; round < (2 * tile.size()) + 1; ++round) {
     std::vector<int64_t> best = tile;
     for (size_t axis = 0; axis < tile.size(); ++axis) {
       std::vector<int64_t> trial = tile;
       for (const int64_t size : options[axis]) {
         trial[axis] = size;
-        const double cycles = estimate(trial).best();
+        const double cycles = cost_of(trial);
         if (cycles >= least * 0.999) continue;
         least = cycles;
         best = trial;

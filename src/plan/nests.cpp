@@ -38,6 +38,18 @@ void prefetch_next_tile(const Target& target, const Stage& stage, const std::vec
   }
 }
 
+void decide_prefetch(const Target& target, const Stage& stage, RegisterTile& tile) {
+  if (!target.decisions.is_open() || tile.vector_axis < 0) return;
+  const bool fetches = std::ranges::any_of(stage.loads(), [&](const Expr& load) {
+    return graph::sample_bytes(target.graph, load->buffer) >
+           static_cast<double>(target.machine.l2_bytes) / 4;
+  });
+  if (!fetches) return;
+  tile.prefetch_bytes =
+      static_cast<int>(target.decisions.pick(stage.name(), "prefetch", tile.prefetch_bytes,
+                                             {0, 1024, 4096, 512, kPrefetchBytes, 256, 8192}));
+}
+
 /// The largest size, in whole units and at most about `limit`, that cuts `extent` evenly.
 int64_t even_size(double extent, double limit, int64_t unit) {
   const auto units = static_cast<int64_t>(std::ceil(extent / static_cast<double>(unit)));
@@ -51,7 +63,7 @@ class StageLoops {
   StageLoops(const Target& target, const TiledStage& tiled, const std::vector<double>& sizes)
       : target_(target),
         stage_(*tiled.stage),
-        is_pack_(tiled.panel_reader != nullptr),
+        is_pack_(tiled.panel_reader != nullptr || tiled.is_shared_pack),
         axes_(stage_.all_axes()),
         spatial_(static_cast<int>(stage_.axes.size())),
         sizes_(sizes),
@@ -61,7 +73,7 @@ class StageLoops {
     std::iota(nest_.order.begin(), nest_.order.end(), 0);
   }
 
-  /// The nest has exactly one level, for the caller to attach producers to.
+  /// The nest's first level is for the caller to attach producers to.
   Nest build(const std::optional<Tile>& chunk) {
     nest_.levels.emplace_back();
     const int vector = nest_.registers.vector_axis;
@@ -72,6 +84,7 @@ class StageLoops {
     } else if (vector >= 0 && vector < spatial_) {
       block_fold();
     }
+    decide_order();
     return std::move(nest_);
   }
 
@@ -81,6 +94,23 @@ class StageLoops {
     return int64_t{nest_.registers.lanes} * nest_.registers.vectors;
   }
   [[nodiscard]] bool is_dynamic(int axis) const { return !ir::as_int(axes_[axis].end); }
+
+  [[nodiscard]] double pick(std::string_view knob, int64_t model,
+                            const std::vector<int64_t>& others) const {
+    return static_cast<double>(target_.decisions.pick(stage_.name(), knob, model, others));
+  }
+
+  void decide_order() {
+    std::vector<int64_t> looping;
+    for (const int axis : nest_.order) {
+      const int64_t step = axis == nest_.registers.vector_axis ? tile_width() : row_step(axis);
+      if (sizes_[axis] > static_cast<double>(step)) looping.insert(looping.begin(), axis);
+    }
+    if (looping.size() < 2) return;
+    looping.erase(looping.begin());
+    const auto axis = static_cast<int>(pick("innermost", -1, looping));
+    if (axis >= 0) move_innermost(axis);
+  }
 
   void add_tile(int axis, int64_t size) {
     if (static_cast<double>(size) < sizes_[axis] || is_dynamic(axis))
@@ -111,9 +141,11 @@ class StageLoops {
     move_innermost(tile.vector_axis);
     if (!transposes) return;
     // Square blocks keep both sides within the TLB.
-    constexpr int64_t kSide = 128;
+    const double width = pick("width", 128, {64, 256, 32, 16, 1024});
+    const double height = pick("height", 128, {64, 256, 32, 16, 1024});
     for (const int axis : nest_.order) {
-      add_tile(axis, axis == tile.vector_axis || axis == tile.rows[0].axis ? kSide : 1);
+      const double side = axis == tile.rows[0].axis ? height : 1;
+      add_tile(axis, static_cast<int64_t>(axis == tile.vector_axis ? width : side));
     }
   }
 
@@ -169,13 +201,15 @@ class StageLoops {
         sizes_[vector] <= static_cast<double>(2 * tile_width())) {
       return;
     }
+    const auto streams = static_cast<int64_t>(pick("sweep", kStreams, {4, 16, 0, 2, 32}));
+    if (streams == 0) return;
+    const double room = static_cast<double>(target_.machine.l1_bytes) / pick("span", 16, {8, 64});
     for (const int axis : nest_.order) {
-      const double room = static_cast<double>(target_.machine.l1_bytes) / 16;
       add_tile(axis, axis == vector ? even_size(sizes_[axis], room, tile_width()) : row_step(axis));
     }
     const bool is_gather =
         std::ranges::any_of(loads, [](const Expr& load) { return load->has_check; });
-    if (!is_gather) tiles().push_back({spatial_, kStreams});
+    if (!is_gather) tiles().push_back({spatial_, streams});
   }
 
   [[nodiscard]] int64_t row_step(int axis) const {
@@ -214,14 +248,24 @@ class StageLoops {
     const double panel_bytes = bytes * static_cast<double>(tile_width());
     double steps = inner_steps();
     int64_t chunk = 0;
-    if (can_chunk() && (steps * panel_bytes > l2 / 3 || (is_packed_here && is_dynamic_inner()))) {
+    double depth = 0;
+    if (can_chunk()) {
+      const bool is_deep = steps * panel_bytes > l2 / 3 || (is_packed_here && is_dynamic_inner());
+      std::vector<int64_t> others{256, 512, 128, 1024, 2048};
+      std::erase_if(others, [&](int64_t other) { return static_cast<double>(other) >= steps; });
+      if (!is_dynamic_inner()) others.push_back(0);
+      const double fitting = std::clamp(l2 / 4 / panel_bytes, 1.0, 1024.0);
+      depth = pick("depth", is_deep ? static_cast<int64_t>(fitting) : 0, others);
+    }
+    if (depth > 0) {
       const double inside = steps / sizes_[spatial_];
-      const double limit = std::min(l2 / 4 / panel_bytes, 1024.0) / inside;
+      const double limit = depth / inside;
       chunk = is_dynamic_inner() ? std::max<int64_t>(static_cast<int64_t>(limit), 1)
                                  : even_size(sizes_[spatial_], limit, 1);
       steps = static_cast<double>(chunk) * inside;
     }
-    double room = 0.5 * l2 / (steps * bytes);
+    const double percent = pick("block", 50, {25, 75, 12, 3, 150, 800});
+    double room = percent / 100 * l2 / (steps * bytes);
     for (size_t i = nest_.order.size(); i-- > 0;) {
       const int axis = nest_.order[i];
       if (!uses(columns, axis)) continue;
@@ -234,6 +278,21 @@ class StageLoops {
     }
     std::ranges::reverse(tiles());
     if (chunk > 0) tiles().push_back({spatial_, chunk});
+    if (is_reused) block_rows();
+  }
+
+  /// The other way round: one panel stays in L1 while a block of rows passes over it.
+  void block_rows() {
+    if (nest_.registers.rows.empty()) return;
+    const Tile row = nest_.registers.rows[0];
+    std::vector<int64_t> others{8, 16, 4, 32, 2};
+    std::erase_if(others, [&](int64_t count) {
+      return static_cast<double>(count * row.size) >= sizes_[row.axis];
+    });
+    const auto count = static_cast<int64_t>(pick("rows", 0, others));
+    if (count == 0) return;
+    nest_.levels.push_back({.tiles = {{row.axis, count * row.size}}});
+    move_innermost(row.axis);
   }
 
   [[nodiscard]] bool is_dynamic_inner() const {
@@ -265,6 +324,7 @@ Nest build_nest(const Target& target, const GroupModel& group) {
                         .build(hosts ? std::optional(member.chunk) : std::nullopt));
     if (members.size() > 1)
       prefetch_next_tile(target, *member.tiled->stage, sizes[m], nests[m].registers);
+    decide_prefetch(target, *member.tiled->stage, nests[m].registers);
   }
 
   Level tasks = group.tasks();

@@ -62,6 +62,8 @@ Rewrite read_rewrite(const json& in) {
 
 }  // namespace
 
+std::string_view name_of(const Rewrite& rewrite) { return kRewriteNames.at(rewrite.index()); }
+
 std::string to_json(const Plan& plan) {
   json rewrites = json::array();
   for (const Rewrite& rewrite : plan.rewrites) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -58,6 +59,9 @@ struct Winograd {
 
 /// A change to the Graph. The stages that it adds are named after the stage that it changes.
 using Rewrite = std::variant<SplitReduction, OnlineSoftmax, UseDot, DetachResults, Pack, Winograd>;
+
+/// As the plan's JSON has it.
+std::string_view name_of(const Rewrite& rewrite);
 
 /// A number of points along one axis: a position in Stage::all_axes().
 struct Tile {

@@ -24,8 +24,11 @@ std::vector<std::string> stage_names(const graph::Graph& graph) {
 
 class Planner {
  public:
-  Planner(graph::Graph& graph, const Machine& machine, bool fuse)
-      : graph_(graph), machine_(machine), target_{graph, machine, prepared_, fuse} {}
+  Planner(graph::Graph& graph, const Machine& machine, Decisions& decisions, bool fuse)
+      : graph_(graph),
+        machine_(machine),
+        decisions_(decisions),
+        target_{graph, machine, prepared_, decisions, fuse} {}
 
   Plan run() {
     for (const std::string& name : stage_names(graph_)) fold_long_softmax(name);
@@ -35,8 +38,12 @@ class Planner {
     for (const std::string& name : stage_names(graph_)) tile_fold(name);
     prepared_ = graph::prepared_buffers(graph_);
     const std::vector<TiledStage> tiled = tiled_stages();
-    for (const GroupModel& group : form_groups(target_, tiled)) {
+    for (GroupModel& group : form_groups(target_, tiled)) {
       const bool is_prepared = prepared_.contains(group.members()[0].tiled->stage->outputs[0]);
+      if (!is_prepared && decisions_.is_open()) {
+        group.decide_tasks();
+        weigh(group);
+      }
       (is_prepared ? plan_.prepare : plan_.run).push_back(build_nest(target_, group));
     }
     return std::move(plan_);
@@ -45,7 +52,25 @@ class Planner {
  private:
   std::string rewrite(const Rewrite& step) {
     plan_.rewrites.push_back(step);
-    return plan::apply(graph_, step);
+    if (!decisions_.is_open()) return plan::apply(graph_, step);
+    const std::vector<std::string> before = stage_names(graph_);
+    std::string main = plan::apply(graph_, step);
+    const std::string from = std::visit([](const auto& each) { return each.stage; }, step);
+    for (const std::string& name : stage_names(graph_)) {
+      if (std::ranges::count(before, name) == 0) decisions_.derive(name, from, name_of(step));
+    }
+    return main;
+  }
+
+  /// Any member can spoil its group, and the root's decisions shape all of it.
+  void weigh(const GroupModel& group) {
+    double arithmetic = 1;
+    for (const auto& member : group.members()) arithmetic += member.tiled->choice.cycles;
+    for (const auto& member : group.members()) {
+      const double least = &member == group.members().data() ? 0.5 : 0.1;
+      decisions_.weigh(member.tiled->stage->name(),
+                       group.cycles() * std::max(member.tiled->choice.cycles / arithmetic, least));
+    }
   }
 
   /// Short rows of scores fit the cache whole, and then need no rescaling.
@@ -56,8 +81,13 @@ class Planner {
         stage->inner.size() != 1) {
       return;
     }
-    const bool is_long = graph_.simplifier(*stage).bounds(stage->inner[0].var).hi >= 2 * kBlock;
-    if (is_long && can_fold_softmax(graph_, *stage)) rewrite(OnlineSoftmax{name, kBlock});
+    const int64_t longest = graph_.simplifier(*stage).bounds(stage->inner[0].var).hi;
+    const bool is_long = longest >= 2 * kBlock;
+    if (!(is_long || decisions_.is_open()) || !can_fold_softmax(graph_, *stage)) return;
+    std::vector<int64_t> others{256, 0, 1024, 128, kBlock};
+    std::erase_if(others, [&](int64_t block) { return block > longest; });
+    const int64_t block = decisions_.pick(name, "online", is_long ? kBlock : 0, others);
+    if (block > 0) rewrite(OnlineSoftmax{name, block});
   }
 
   /// A reduction with too few outputs to share among threads, or to tile its producers by, shares
@@ -81,7 +111,7 @@ class Planner {
       return;
     }
     const std::vector<int64_t> extents = graph::sample_extents(graph_, stage);
-    const TileChoice choice = choose_fold_tile(target_, stage);
+    const TileChoice choice = estimate_fold_tile(target_, stage);
     const RegisterTile& tile = choice.registers;
     double tasks = 1;
     for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
@@ -95,7 +125,9 @@ class Planner {
       tasks *= static_cast<double>(ceil_div(extents[axis], unit));
     }
     const double threads = std::max(machine_.threads, 2);
-    if (tasks >= 4 * threads || (tasks >= threads && std::fmod(tasks, threads) == 0)) return;
+    const bool is_wide =
+        tasks >= 4 * threads || (tasks >= threads && std::fmod(tasks, threads) == 0);
+    if (is_wide && (!decisions_.is_open() || tasks > 32 * threads)) return;
 
     const int first = static_cast<int>(stage.axes.size());
     double blocks = std::min(4 * threads, points / kLeastPointsInBlock);
@@ -108,37 +140,47 @@ class Planner {
       blocks = std::max(blocks, std::min(to_fit, static_cast<double>(extents[first]) / kLeastRows));
     }
     const int64_t unit = tile.vector_axis == first ? int64_t{tile.lanes} * tile.vectors : 1;
-    const int64_t block = round_up(ceil_div(extents[first], static_cast<int64_t>(blocks)), unit);
+    const auto block_for = [&](int64_t count) {
+      return round_up(ceil_div(extents[first], count), unit);
+    };
     // Each block stores a whole set of outputs, which has to be little beside its work.
     constexpr double kLeastSteps = 64;
-    double steps = static_cast<double>(block);
+    double steps = static_cast<double>(block_for(static_cast<int64_t>(blocks)));
     for (size_t i = first + 1; i < extents.size(); ++i) steps *= static_cast<double>(extents[i]);
-    if (block < extents[first] && steps >= kLeastSteps) rewrite(SplitReduction{name, block});
+    const auto team = static_cast<int64_t>(threads);
+    const int64_t block = block_for(decisions_.pick(
+        name, "split", is_wide || steps < kLeastSteps ? 1 : static_cast<int64_t>(blocks),
+        {team, 1, 4 * team, 16 * team}));
+    if (block < extents[first]) rewrite(SplitReduction{name, block});
   }
 
   /// The best dot instruction of the machine for `stage`, if it beats plain arithmetic.
-  std::optional<UseDot> choose_dot(const Stage& stage, double plain_cycles) const {
+  std::optional<UseDot> choose_dot(const Stage& stage) const {
     const auto table = ir::dot_instructions();
-    std::optional<UseDot> best;
-    double least = plain_cycles;
+    std::vector<Option> options{{}};
+    Option best;
+    std::optional<double> least;
     for (int i = 0; i < std::ssize(table); ++i) {
       if (!machine_.has(table[i].feature) || table[i].vector_bytes != machine_.vector_bytes)
         continue;
       for (const bool swap : {false, true}) {
         if (!can_use_dot(stage, table[i], swap)) continue;
         graph::Graph trial{.sizes = graph_.sizes, .stages = {stage}};
-        const UseDot dot{stage.name(), i, swap};
-        plan::apply(trial, dot);
+        plan::apply(trial, UseDot{stage.name(), i, swap});
         double cycles = 0;
         for (const Stage& part : trial.stages) {
           if (graph::needs_no_call(graph_, part.terms, prepared_)) continue;
-          cycles += choose_fold_tile(target_, part).total();
+          cycles += estimate_fold_tile(target_, part).total();
         }
-        if (cycles < least) best = dot;
-        least = std::min(least, cycles);
+        options.push_back({i, swap ? 1 : 0});
+        if (!least) least = estimate_fold_tile(target_, stage).total();
+        if (cycles < *least) best = options.back();
+        least = std::min(*least, cycles);
       }
     }
-    return best;
+    best = decisions_.pick_option(stage.name(), "dot", best, std::move(options));
+    if (best.empty()) return std::nullopt;
+    return UseDot{stage.name(), static_cast<int>(best[0]), best[1] != 0};
   }
 
   /// The new stage's name; none if the operand changed when a part of it was packed.
@@ -152,11 +194,10 @@ class Planner {
 
   void tile_fold(std::string name) {
     if (stage_named(graph_, name).kind == StageKind::Map) return;
-    TileChoice choice = choose_fold_tile(target_, stage_named(graph_, name));
-    if (const auto dot = choose_dot(stage_named(graph_, name), choice.total())) {
+    if (const auto dot = choose_dot(stage_named(graph_, name))) {
       if (const std::string bias = rewrite(*dot); !bias.empty()) tile_fold(bias);
-      choice = choose_fold_tile(target_, stage_named(graph_, name));
     }
+    TileChoice choice = choose_fold_tile(target_, stage_named(graph_, name));
     RegisterTile& tile = choice.registers;
     for (const ir::Expr& operand : choice.copies) pack(name, operand, {-1, 0});
     for (const ir::Expr& operand : choice.row_panels) pack(name, operand, tile.rows.at(0));
@@ -184,15 +225,16 @@ class Planner {
       const auto reader = panel_readers_.find(stage.name());
       if (reader == panel_readers_.end()) continue;
       const Stage& reading = stage_named(graph_, reader->second);
-      if (prepared_.contains(stage.outputs[0]) == prepared_.contains(reading.outputs[0])) {
-        tiled.back().panel_reader = &reading;
-      }
+      if (prepared_.contains(stage.outputs[0]) != prepared_.contains(reading.outputs[0])) continue;
+      tiled.back().is_shared_pack = decisions_.pick_flag(stage.name(), "shared", false);
+      if (!tiled.back().is_shared_pack) tiled.back().panel_reader = &reading;
     }
     return tiled;
   }
 
   graph::Graph& graph_;
   const Machine& machine_;
+  Decisions& decisions_;
   graph::BufferSet prepared_;
   Target target_;
   Plan plan_;
@@ -204,7 +246,12 @@ class Planner {
 }  // namespace
 
 Plan make_plan(graph::Graph& graph, const Machine& machine, bool fuse) {
-  return Planner(graph, machine, fuse).run();
+  Decisions by_the_model;
+  return Planner(graph, machine, by_the_model, fuse).run();
+}
+
+Plan make_plan(graph::Graph& graph, const Machine& machine, Decisions& decisions) {
+  return Planner(graph, machine, decisions, true).run();
 }
 
 }  // namespace einforge::plan

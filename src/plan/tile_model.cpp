@@ -44,6 +44,40 @@ bool rows_share_loads(const Stage& stage, const Expr& var) {
   });
 }
 
+Option option_of(const RegisterTile& tile) {
+  const Tile row = tile.rows.empty() ? Tile{-1, 1} : tile.rows[0];
+  return {tile.vector_axis, tile.lanes, tile.vectors, row.axis, row.size};
+}
+
+/// Offers other sizes of `best`, and of the `layouts` that the model finds nearly as good.
+void decide_map_tile(const Target& target, const Stage& stage, std::vector<TileChoice> layouts,
+                     TileChoice& best) {
+  const std::vector<int64_t> extents = planning_extents(target.graph, stage);
+  std::erase_if(layouts, [&](const TileChoice& other) { return other.cycles > 2 * best.cycles; });
+  std::ranges::stable_sort(layouts, {}, &TileChoice::cycles);
+  layouts.insert(layouts.begin(), best);
+  std::vector<Option> options;
+  for (const TileChoice& layout : layouts) {
+    const RegisterTile& tile = layout.registers;
+    if (tile.vector_axis < 0) continue;
+    const Option plain = option_of(tile);
+    const int64_t height = plain[4];
+    for (const int64_t rows : {height, 2 * height, height / 2}) {
+      if (rows != height && (tile.rows.empty() || rows < 2 || rows > extents[plain[3]])) continue;
+      for (const int64_t vectors : {2, 1, 4, 8}) {
+        if (vectors > ceil_div(extents[tile.vector_axis], tile.lanes) || vectors * rows > 32)
+          continue;
+        options.push_back({plain[0], plain[1], vectors, plain[3], rows});
+      }
+    }
+  }
+  const Option taken = target.decisions.pick_option(stage.name(), "map", option_of(best.registers),
+                                                    std::move(options));
+  best.registers = {static_cast<int>(taken[0]), static_cast<int>(taken[1]),
+                    static_cast<int>(taken[2])};
+  if (taken[3] >= 0) best.registers.rows = {{static_cast<int>(taken[3]), taken[4]}};
+}
+
 }  // namespace
 
 int64_t planning_extent(const graph::Graph& graph, const Expr& extent) {
@@ -106,6 +140,7 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
   TileChoice best{.cycles = points * (vector_cycles(graph, stage.results, {}, 1) + 1)};
   const int lanes = natural_lanes(stage, target.machine);
   const int weight = graph::cost_of(stage.results);
+  std::vector<TileChoice> layouts;
   for (int axis = static_cast<int>(stage.axes.size()); lanes > 1 && axis-- > 0;) {
     const Expr& var = stage.axes[axis].var;
     // A short row gets a short vector, which needs less masking.
@@ -114,6 +149,7 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
     const auto store = [&](int count) { return store_cost(target, stage, var, count); };
     const double plain = vectors_along(axis, fitted) *
                          (vector_cycles(graph, stage.results, var, fitted) + store(fitted));
+    layouts.push_back({{axis, fitted}, plain});
     if (plain < best.cycles) {
       int64_t wanted = weight <= 8 ? 4 : (weight <= 30 ? 2 : 1);
       // A short row, such as a panel's, is done at once.
@@ -134,7 +170,8 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
       const double turned =
           vectors_along(axis, side) *
           ((turning * waste) + vector_cycles(graph, stage.results, var, side, parts) + store(side));
-      if (turned < best.cycles) best = {{axis, side, 1, {{row, side}}}, turned};
+      layouts.push_back({{axis, side, 1, {{row, side}}}, turned});
+      if (turned < best.cycles) best = layouts.back();
     }
   }
 
@@ -152,6 +189,7 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
     tile.rows = {{row, 4}};
     tile.vectors = 1;
   }
+  if (target.decisions.is_open()) decide_map_tile(target, stage, std::move(layouts), best);
   return best;
 }
 

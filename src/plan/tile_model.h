@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/analysis.h"
+#include "plan/decisions.h"
 #include "plan/plan.h"
 #include "support/machine.h"
 
@@ -26,6 +27,7 @@ struct Target {
   const graph::Graph& graph;
   const Machine& machine;
   const graph::BufferSet& prepared;
+  Decisions& decisions;
   bool fuses = true;
 
   /// Whether each call computes `buffer`.
@@ -38,6 +40,8 @@ struct Target {
 TileChoice choose_map_tile(const Target& target, const graph::Stage& stage);
 /// For a Reduce, a Scan or an Update.
 TileChoice choose_fold_tile(const Target& target, const graph::Stage& stage);
+/// What the model alone would choose. It decides nothing, so the stage may be only a trial.
+TileChoice estimate_fold_tile(const Target& target, const graph::Stage& stage);
 
 /// The extent to plan for. A named size with a tiny sample may still be large at run time.
 int64_t planning_extent(const graph::Graph& graph, const ir::Expr& extent);

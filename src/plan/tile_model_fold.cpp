@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "ir/traverse.h"
 #include "plan/access.h"
@@ -68,10 +69,27 @@ struct Work {
   TileChoice choice;
 };
 
+/// What the model takes as given, and only the tuner changes.
+struct Premises {
+  bool halves_lanes = false;
+  bool copies = true;
+  bool always_packs_rows = false;
+};
+
+/// A register tile that fits, by its layout, sizes and unrolling.
+struct Alternative {
+  Option option;
+  TileChoice choice;
+};
+
 class FoldModel {
  public:
-  FoldModel(const Target& target, const Stage& stage)
-      : target_(target),
+  /// `alternatives`, if given, gets every tile that is considered.
+  FoldModel(const Target& target, const Stage& stage, Premises premises = {},
+            std::vector<Alternative>* alternatives = nullptr)
+      : premises_(premises),
+        alternatives_(alternatives),
+        target_(target),
         graph_(target.graph),
         machine_(target.machine),
         prepared_(target.prepared),
@@ -79,7 +97,7 @@ class FoldModel {
         axes_(stage.all_axes()),
         extents_(planning_extents(graph_, stage)),
         spatial_(static_cast<int>(stage.axes.size())),
-        lanes_(natural_lanes(stage, machine_)),
+        lanes_(natural_lanes(stage, machine_) / (premises.halves_lanes ? 2 : 1)),
         operands_(operands_of(stage)),
         combine_cost_(graph::cost_of(stage.reducer.combine) * (keeps_nan() ? 2 : 1)),
         results_cost_(graph::cost_of(stage.results)) {
@@ -213,14 +231,18 @@ class FoldModel {
         return false;
       }
       // Rows that jump to a new cache line at each step would be fetched again for each panel.
-      if (has_panels && uses(e, layout.axes[1]) && reuse >= kRowPanelReuse &&
-          widest_stride(graph_, {e}, axes_.back().var) >= kFarStride / e.type().bytes() &&
-          widest_stride(graph_, {e}, var(layout.axes[1])) == 1) {
+      const auto jumps = [&] {
+        return reuse >= kRowPanelReuse &&
+               widest_stride(graph_, {e}, axes_.back().var) >= kFarStride / e.type().bytes() &&
+               widest_stride(graph_, {e}, var(layout.axes[1])) == 1;
+      };
+      if (has_panels && uses(e, layout.axes[1]) && (premises_.always_packs_rows || jumps())) {
         choice.row_panels.push_back(e);
         choice.pack_cycles += is_worth_preparing(e, reuse) ? 0 : 3 * packing_cycles(e, {});
         return false;
       }
-      if (e.op() == Op::Load || reuse < 8 || graph::needs_no_call(graph_, {e}, prepared_))
+      if (!premises_.copies || e.op() == Op::Load || reuse < 8 ||
+          graph::needs_no_call(graph_, {e}, prepared_))
         return true;
       choice.copies.push_back(e);
       choice.pack_cycles += packing_cycles(e, {});
@@ -386,17 +408,32 @@ class FoldModel {
           const auto [finish, detach] = finishes.at(v * r * r2 > room / 4 ? 1 : 0);
           const double cycles = stage_cycles(layout, work, sizes, unrolled, finish) *
                                 awkwardness(layout, work, sizes);
-          if (cycles + work.choice.pack_cycles >= best_.total()) continue;
-          best_ = work.choice;
-          best_.cycles = cycles;
-          best_.detach_results = detach;
-          best_.registers = {vector, vector == kNone ? 1 : lanes_, static_cast<int>(v)};
-          if (r > 1) best_.registers.rows.push_back({layout.axes[1], r});
-          if (r2 > 1) best_.registers.rows.push_back({layout.axes[2], r2});
-          if (unrolled) best_.registers.unrolled_inner = static_cast<int>(stage_.inner.size());
+          const bool is_best = cycles + work.choice.pack_cycles < best_.total();
+          if (!is_best && alternatives_ == nullptr) continue;
+          TileChoice choice = work.choice;
+          choice.cycles = cycles;
+          choice.detach_results = detach;
+          choice.registers = registers_of(layout, sizes, unrolled);
+          if (is_best) best_ = choice;
+          if (alternatives_ == nullptr) continue;
+          alternatives_->push_back({{vector, layout.axes[1], layout.axes[2],
+                                     choice.panels.empty() || !layout.packs_at_run_time ? 0 : 1,
+                                     unrolled ? 1 : 0, v, r, r2},
+                                    std::move(choice)});
         }
       }
     }
+  }
+
+  [[nodiscard]] RegisterTile registers_of(const Layout& layout, const Sizes& sizes,
+                                          bool unrolled) const {
+    RegisterTile tile{layout.vector(), layout.vector() == kNone ? 1 : lanes_,
+                      static_cast<int>(sizes[0])};
+    for (size_t i = 1; i < sizes.size(); ++i) {
+      if (sizes[i] > 1) tile.rows.push_back({layout.axes[i], sizes[i]});
+    }
+    if (unrolled) tile.unrolled_inner = static_cast<int>(stage_.inner.size());
+    return tile;
   }
 
   /// Breaks near ties against what the counts miss.
@@ -434,6 +471,8 @@ class FoldModel {
            instructions * (unrolled ? steps_ / 1.5 : 1) <= kMaxTileInstructions;
   }
 
+  Premises premises_;
+  std::vector<Alternative>* alternatives_;
   const Target& target_;
   const graph::Graph& graph_;
   const Machine& machine_;
@@ -452,10 +491,49 @@ class FoldModel {
   TileChoice best_;
 };
 
+/// By their cycles, but so that no layout's many sizes crowd out the other layouts.
+std::vector<Option> ranked_options(const std::vector<Alternative>& by_cycles) {
+  constexpr int kLayoutFields = 5;
+  constexpr double kHopeless = 2.5;
+  std::map<Option, int> earlier;
+  std::vector<std::pair<double, Option>> ranked;
+  for (const auto& [option, choice] : by_cycles) {
+    if (choice.total() > kHopeless * by_cycles.front().choice.total()) break;
+    const int place = earlier[Option(option.begin(), option.begin() + kLayoutFields)]++;
+    ranked.emplace_back(choice.total() * (1 + (0.05 * place)), option);
+  }
+  std::ranges::sort(ranked);
+  std::vector<Option> options;
+  for (auto& entry : ranked) options.push_back(std::move(entry.second));
+  return options;
+}
+
 }  // namespace
 
-TileChoice choose_fold_tile(const Target& target, const Stage& stage) {
+TileChoice estimate_fold_tile(const Target& target, const Stage& stage) {
   return FoldModel(target, stage).choose();
+}
+
+TileChoice choose_fold_tile(const Target& target, const Stage& stage) {
+  Decisions& decisions = target.decisions;
+  if (!decisions.is_open()) return estimate_fold_tile(target, stage);
+  const std::string& name = stage.name();
+  const bool is_wide = target.machine.vector_bytes > 32 &&
+                       natural_lanes(stage, target.machine) > 2 &&
+                       ir::collect(stage.terms, Op::Dot).empty();
+  const Premises premises{is_wide && decisions.pick_flag(name, "half_lanes", false),
+                          decisions.pick_flag(name, "copies", true),
+                          decisions.pick_flag(name, "row_panels", false)};
+  std::vector<Alternative> all;
+  FoldModel(target, stage, premises, &all).choose();
+  std::ranges::stable_sort(all, {}, [](const Alternative& each) { return each.choice.total(); });
+  const Option taken = decisions.pick_option(name, "tile", all.at(0).option, ranked_options(all));
+  TileChoice choice = std::ranges::find(all, taken, &Alternative::option)->choice;
+  const int vector = choice.registers.vector_axis;
+  if (stage.kind == StageKind::Reduce && vector != kNone && vector < std::ssize(stage.axes)) {
+    choice.detach_results = decisions.pick_flag(name, "detach", choice.detach_results);
+  }
+  return choice;
 }
 
 }  // namespace einforge::plan
