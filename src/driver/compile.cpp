@@ -1,5 +1,6 @@
 #include "driver/compile.h"
 
+#include "driver/printing.h"
 #include "support/log.h"
 
 namespace einforge::driver {
@@ -50,7 +51,7 @@ Job job_for(const Backend& backend, Job job) {
 std::shared_ptr<const Compiled> compile(const Backend& backend, const Job& job) {
   const PassTimer timer("total");
   return std::make_shared<const Compiled>(signature_of(job.graph),
-                                          backend.build(job_for(backend, job)));
+                                          build_with_prints(backend, job_for(backend, job)));
 }
 
 }  // namespace einforge::driver

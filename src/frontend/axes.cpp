@@ -19,6 +19,12 @@ std::string_view method_of_name(const Node& node) {
   return matches ? std::string_view(node[0].text) : std::string_view();
 }
 
+/// print(e) stands for e.
+bool is_print(const Node& node) {
+  return node.kind == NodeKind::Call && node.children.size() == 2 &&
+         node[0].kind == NodeKind::Name && node[0].text == "print";
+}
+
 class AxisFinder {
  public:
   AxisFinder(const Statement& statement, Scope& scope)
@@ -135,6 +141,7 @@ class AxisFinder {
 
   /// The axis in `P`, `P + 0`, `1 * P` and the like.
   const Node* alone(const Node& node) const {
+    if (is_print(node)) return alone(node[1]);
     if (node.kind != NodeKind::Binary) return node.kind == NodeKind::Name ? &node : nullptr;
     const std::string& op = node.text;
     const bool is_additive = op == "+" || op == "-";
@@ -149,6 +156,7 @@ class AxisFinder {
 
   std::optional<Number> literal(const Node& node) const {
     if (node.kind == NodeKind::Number) return node.number;
+    if (is_print(node)) return literal(node[1]);
     const bool is_dimension = method_of_name(node) == "val" && node.children.size() == 2;
     if (!is_dimension && node.kind != NodeKind::Unary && node.kind != NodeKind::Binary) return {};
     const std::optional<Number> last = literal(node.children.back());

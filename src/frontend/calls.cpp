@@ -30,7 +30,7 @@ std::string unknown_function_hint(const std::string& name, const graph::Graph& g
   if (name == "argmax" || name == "argmin") return "; write '" + name + "=!' in place of '='";
   if (name == "range") return "; it belongs after 'where AXIS in'";
   std::vector<std::string> names = function_names();
-  names.insert(names.end(), {"const", "alter", "f_op", "cumsum", "bitcast", "float"});
+  names.insert(names.end(), {"const", "alter", "f_op", "cumsum", "bitcast", "float", "print"});
   for (const graph::Define& define : graph.defines) names.emplace_back(graph::name_of(define));
   return did_you_mean(name, names);
 }
@@ -54,6 +54,7 @@ Value Translator::function(const Node& call) {
   const std::string& name = callee.text;
   if (name == "const") return constant(call);
   if (name == "alter") return parameter(call);
+  if (name == "print") return print(call);
   if (name == "float") return real_literal(call);
   if (name == "cumsum") return cumsum(call, scope_.hidden_name(statement_.name() + ".cumsum"));
   if (name == "bitcast") {
@@ -120,7 +121,9 @@ Value Translator::method(const Node& call) {
 }
 
 Value Translator::when(const Node& call) {
+  const size_t before_value = prints_.count();
   const Value value = translate(call[0][0]);
+  const size_t after_value = prints_.count();
   const auto given = bind_arguments(source_, call, "when", {"conditions", "other", "merge_op"}, 2);
   const std::string merge = given[2] != nullptr ? text(*given[2]) : "all";
   if (merge != "all" && merge != "any") {
@@ -128,7 +131,9 @@ Value Translator::when(const Node& call) {
   }
   Value merged(ir::boolean(merge == "all"));
   for (const Node* node : one_or_many(*given[0])) {
+    const size_t before = prints_.count();
     const Value condition = translate(*node);
+    prints_.restrict(before, prints_.count(), merged, merge == "all");
     at(node->span, [&](Arithmetic& arithmetic) {
       if (!condition.number_type().is_integer()) {
         refuse("a condition is a comparison or an integer, but this is {}", condition.dtype_name());
@@ -137,9 +142,23 @@ Value Translator::when(const Node& call) {
       check_depth(merged);
     });
   }
+  const size_t before_other = prints_.count();
   const Value other = translate(*given[1]);
+  prints_.restrict(before_value, after_value, merged, true);
+  prints_.restrict(before_other, prints_.count(), merged, false);
   return at(call.mark,
             [&](Arithmetic& arithmetic) { return arithmetic.choose(merged.expr, value, other); });
+}
+
+Value Translator::print(const Node& call) {
+  const Node& argument = *bind_arguments(source_, call, "print", {"value"}, 1)[0];
+  if (owner_ != nullptr) source_.fail(call.mark, "print() cannot be part of a range");
+  Value value = translate(argument);
+  if (!scope_.prints()) return value;
+  at(call.mark, [&](Arithmetic& arithmetic) {
+    prints_.add(source_, argument.span, statement_.name(), arithmetic.as_element(value));
+  });
+  return value;
 }
 
 Value Translator::size_of(const Node& call) {
@@ -231,9 +250,11 @@ std::string Translator::text(const Node& node) {
   const Node& receiver = node[0][0];
   const Tensor* tensor =
       receiver.kind == NodeKind::Name ? scope_.find_tensor(receiver.text) : nullptr;
+  const size_t before = prints_.count();
   const Value value = tensor != nullptr
                           ? tensor->value_at(ir::Exprs(tensor->buffer->shape.size(), ir::index(0)))
                           : translate(receiver);
+  prints_.drop(before);
   return source_.locate(node.mark, [&] { return value.dtype_name(); });
 }
 

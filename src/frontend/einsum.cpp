@@ -79,7 +79,7 @@ graph::Graph build_graph(const EinsumProgram& program) {
   const PassTimer timer("front end");
   const Source source(program.text);
   const std::vector<Statement> statements = parse_statements(source);
-  Scope scope(source);
+  Scope scope(source, program.debug);
   for (const Declaration& input : program.inputs) scope.declare(input, Tensor::Role::Input);
   for (const Declaration& fixed : program.constants) scope.declare(fixed, Tensor::Role::Constant);
   scope.graph().defines = program.defines;
@@ -92,6 +92,7 @@ graph::Graph build_graph(const EinsumProgram& program) {
     throw located(error, scope);
   }
   drop_repeats(scope.graph().requirements);
+  scope.insert_probes();
   return std::move(scope.graph());
 }
 

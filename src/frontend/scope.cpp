@@ -160,6 +160,18 @@ void Scope::add_stage(graph::Stage stage, std::vector<Access> accesses) {
   accesses_.push_back(std::move(accesses));
 }
 
+void Scope::add_probes(std::vector<graph::Stage> probes) {
+  for (graph::Stage& probe : probes) probes_.emplace_back(graph_.stages.size(), std::move(probe));
+}
+
+void Scope::insert_probes() {
+  for (; !probes_.empty(); probes_.pop_back()) {
+    auto& [position, probe] = probes_.back();
+    graph_.stages.insert(graph_.stages.begin() + static_cast<ptrdiff_t>(position),
+                         std::move(probe));
+  }
+}
+
 void Scope::warn(Warning kind, Span span, const std::string& message) {
   if (warned_.insert(kind).second) einforge::warn(source_.error(span, message).what());
 }

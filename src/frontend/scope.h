@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "frontend/arithmetic.h"
@@ -36,9 +37,11 @@ struct Access {
 /// A mistake here is a Mistake, unless a node says where it is.
 class Scope {
  public:
-  explicit Scope(const Source& source) : source_(source) {}
+  Scope(const Source& source, bool prints) : source_(source), prints_(prints) {}
 
   [[nodiscard]] const Source& source() const { return source_; }
+  /// Whether print() does more than give its argument.
+  [[nodiscard]] bool prints() const { return prints_; }
   graph::Graph& graph() { return graph_; }
 
   void declare(const Declaration& declaration, Tensor::Role role);
@@ -65,13 +68,19 @@ class Scope {
   void add_stage(graph::Stage stage, std::vector<Access> accesses);
   [[nodiscard]] const std::vector<Access>& accesses(size_t stage) const { return accesses_[stage]; }
 
+  /// They come before the next stage, but stay out of the Graph until insert_probes().
+  void add_probes(std::vector<graph::Stage> probes);
+  void insert_probes();
+
   void warn(Warning kind, Span span, const std::string& message);
 
  private:
   void check_bytes(const std::string& name, const ir::Buffer& buffer) const;
 
   const Source& source_;
+  bool prints_;
   graph::Graph graph_;
+  std::vector<std::pair<size_t, graph::Stage>> probes_;
   std::unordered_map<std::string, Tensor> tensors_;
   std::unordered_map<std::string, ir::Expr> defaults_;
   std::vector<std::vector<Access>> accesses_;

@@ -75,6 +75,7 @@ class StageBuilder {
       return;
     }
     const Value value = translator_.translate(right);
+    translator_.add_probes();
     if (statement_.reducer.empty() && !stage.inner.empty()) refuse_leftover(stage.inner.front());
     translator_.at(statement_.assignment, [&](Arithmetic& arithmetic) {
       if (stage.inner.empty() && !is_arg_reducer(statement_.reducer)) {
@@ -95,6 +96,7 @@ class StageBuilder {
     Stage stage{.kind = StageKind::Update, .inner = translator_.axes(), .target = tensor.buffer};
     stage.indices = translator_.indices(statement_.target);
     const Value value = translator_.translate(statement_.value);
+    translator_.add_probes();
     translator_.accesses().push_back({{}, &statement_.target});
 
     const Type stored = tensor.buffer->type;

@@ -150,16 +150,25 @@ Value Translator::operation(const Node& node) {
   if (node.kind == NodeKind::Unary) {
     return at(node.mark, [&](Arithmetic& arithmetic) { return arithmetic.unary(node.text, a); });
   }
+  const size_t before_b = prints_.count();
   const Value b = translate(node[1]);
-  return at(node.mark, [&](Arithmetic& arithmetic) { return arithmetic.binary(node.text, a, b); });
+  return at(node.mark, [&](Arithmetic& arithmetic) {
+    const bool is_and = node.text == "&" || node.text == "and";
+    if (is_and || node.text == "|" || node.text == "or") {
+      prints_.restrict(before_b, prints_.count(), a, is_and);
+    }
+    return arithmetic.binary(node.text, a, b);
+  });
 }
 
 Value Translator::comparison(const Node& node) {
   Value left = translate(node[0]);
   Value result;
   for (size_t i = 1; i < node.children.size(); ++i) {
+    const size_t before = prints_.count();
     Value right = translate(node[i][0]);
     at(node[i].mark, [&](Arithmetic& arithmetic) {
+      if (i > 1) prints_.restrict(before, prints_.count(), result, true);
       const Value link = arithmetic.binary(node[i].text, left, right);
       result = i == 1 ? link : arithmetic.binary("&", result, link);
       check_depth(result);
@@ -170,9 +179,16 @@ Value Translator::comparison(const Node& node) {
 }
 
 Value Translator::conditional(const Node& node) {
+  const size_t before_a = prints_.count();
   const Value a = translate(node[0]);
+  const size_t after_a = prints_.count();
   const Value condition = translate(node[1]);
+  const size_t before_b = prints_.count();
   const Value b = translate(node[2]);
+  source_.locate(node.mark, [&] {
+    prints_.restrict(before_a, after_a, condition, true);
+    prints_.restrict(before_b, prints_.count(), condition, false);
+  });
   if (condition.literal && a.literal && b.literal) return condition.literal->is_true() ? a : b;
   return at(node.mark, [&](Arithmetic& arithmetic) {
     return arithmetic.choose(condition.as_condition(), a, b);
@@ -195,6 +211,7 @@ Value Translator::cumsum(const Node& call, const std::string& name,
   const graph::Axis* along = given[1]->kind == NodeKind::Name ? find_axis(given[1]->text) : nullptr;
   if (along == nullptr) source_.fail(given[1]->span, "cumsum runs along a bare axis");
   std::vector<Access> own = std::exchange(accesses_, {});
+  const size_t before = prints_.count();
   const Value value = translate(*given[0]);
   std::swap(own, accesses_);
 
@@ -210,6 +227,7 @@ Value Translator::cumsum(const Node& call, const std::string& name,
         return axis.var != along->var && !ir::contains(term, axis.var);
       });
     }
+    scope_.add_probes(prints_.take(before, *dims, axes_));
     ir::ExprMap renamed;
     for (const graph::Axis& axis : *dims) {
       if (!ir::is_const(axis.begin, 0) || !arithmetic.ranges().is_known_at_call(axis.end)) {

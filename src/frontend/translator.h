@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frontend/axes.h"
+#include "frontend/prints.h"
 
 namespace einforge::frontend {
 
@@ -27,6 +28,9 @@ class Translator {
   Value translate(const Node& node);
   /// One for each dimension of the tensor that `subscript` addresses.
   ir::Exprs indices(const Node& subscript);
+
+  /// Hands the Scope a probe for each print() so far.
+  void add_probes() { scope_.add_probes(prints_.take(0, axes_, axes_)); }
 
   /// `cumsum(...)`, stored as `name`. `dims` are the axes of its result; by default, those it uses.
   Value cumsum(const Node& call, const std::string& name,
@@ -61,6 +65,7 @@ class Translator {
   Value named_call(const Node& name, const std::string& text, const std::vector<const Node*>& args,
                    const Node* output);
   Value when(const Node& call);
+  Value print(const Node& call);
   Value size_of(const Node& call);
   Value constant(const Node& call);
   Value parameter(const Node& call);
@@ -78,6 +83,7 @@ class Translator {
   Arithmetic arithmetic_;
   std::vector<graph::Axis> axes_;
   std::vector<Access> accesses_;
+  Prints prints_;
   const AxisUse* owner_ = nullptr;  ///< The axis whose range is being translated.
   double points_ = 1;
   Span span_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/defines.h"
+#include "graph/probe.h"
 #include "interpreter/stage.h"
 #include "support/error.h"
 #include "support/limits.h"
@@ -44,7 +45,7 @@ class Run {
     }
     for (const graph::Port& output : graph_.outputs) last_use[output.buffer] = nullptr;
     for (const Stage& stage : graph_.stages) {
-      execute(stage);
+      if (!graph::is_probe(stage)) execute(stage);
       for (const ir::Buffer& buffer : touched(stage)) {
         if (last_use[buffer] == &stage) stored_.erase(buffer);
       }
