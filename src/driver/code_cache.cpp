@@ -20,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kExtension = ".einforge";
+constexpr std::string_view kTextExtension = ".einforge-text";
 constexpr size_t kMaxEntryBytes = size_t{1} << 30;
 
 std::string digest(std::string_view bytes) {
@@ -74,7 +75,17 @@ std::optional<std::string> CodeCache::load(const std::string& key) const {
 }
 
 void CodeCache::store(const std::string& key, std::string_view object) const {
-  const fs::path path = folder_ / (key + std::string(kExtension));
+  write(folder_ / (key + std::string(kExtension)), header(key, object), object);
+}
+
+fs::path CodeCache::store_text(std::string_view text) const {
+  const fs::path path = folder_ / (digest(text).substr(0, 16) + std::string(kTextExtension));
+  write(path, "", text);
+  std::error_code error;
+  return fs::absolute(path, error);
+}
+
+void CodeCache::write(const fs::path& path, std::string_view head, std::string_view body) const {
   try {
     create_private_folder(folder_);
     // AtomicFile would write through a link or wait on a pipe, and neither is an entry.
@@ -82,8 +93,8 @@ void CodeCache::store(const std::string& key, std::string_view object) const {
     const fs::file_status old = fs::symlink_status(path, error);
     if (fs::exists(old) && !fs::is_regular_file(old)) fs::remove(path, error);
     AtomicFile file(path);
-    file.write(header(key, object));
-    file.write(object);
+    file.write(head);
+    file.write(body);
     file.commit();
   } catch (const Error& problem) {
     if (!is_first_complaint_about(folder_)) return;
@@ -98,7 +109,10 @@ int64_t CodeCache::clear() const {
     if (!fs::exists(folder_)) return 0;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
       const fs::path extension = entry.path().extension();
-      if (extension != kExtension && extension != AtomicFile::kPartialExtension) continue;
+      if (extension != kExtension && extension != kTextExtension &&
+          extension != AtomicFile::kPartialExtension) {
+        continue;
+      }
       if (fs::remove(entry.path())) ++removed;
     }
   } catch (const fs::filesystem_error& problem) {

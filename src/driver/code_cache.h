@@ -29,12 +29,17 @@ class CodeCache {
   /// Where it cannot write it only warns, once for each folder.
   void store(const std::string& key, std::string_view object) const;
 
+  /// Keeps a program's text in a file, for debuggers to list. Returns its absolute path.
+  [[nodiscard]] std::filesystem::path store_text(std::string_view text) const;
+
   /// Removes the entries and what killed writers left, but no other file. Returns how many.
   [[nodiscard]] int64_t clear() const;
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
  private:
+  void write(const std::filesystem::path& path, std::string_view head, std::string_view body) const;
+
   std::filesystem::path folder_;
 };
 

@@ -5,6 +5,7 @@
 #include "codegen/native.h"
 #include "driver/code_cache.h"
 #include "driver/source.h"
+#include "driver/symbols.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/settings.h"
@@ -32,15 +33,28 @@ std::string object_code(const std::vector<ir::Function>& functions, const Machin
   return object;
 }
 
+/// It depends on names and lines, which the cache's keys leave out, so it is never stored there.
+std::string debug_code(ir::Program& program, const Blueprint& blueprint) {
+  name_functions(program);
+  const graph::Origin& origin = blueprint.graph.origin;
+  const auto root = settings::cache_dir();
+  const std::string path = root ? CodeCache(*root).store_text(origin.text).string() : "program";
+  return codegen::compile_for_debugger(program.functions, blueprint.machine, {path, origin.lines});
+}
+
 }  // namespace
 
 runtime::NativeProgram compile_module(const Blueprint& blueprint, const ir::Module& module,
                                       lower::ArgumentLayout layout) {
   if (!blueprint.graph.defines.empty()) return compile_through_source(blueprint, module, layout);
-  ir::Program program = lower::lower(module, blueprint.machine, layout);
+  ir::Program program =
+      lower::lower(module, blueprint.machine, layout,
+                   blueprint.debug ? lower::Accesses::Checked : lower::Accesses::Trusted);
   if (program.functions.empty()) return {std::move(program)};
-  const auto code =
-      std::make_shared<codegen::LoadedObject>(object_code(program.functions, blueprint.machine));
+  const auto code = std::make_shared<codegen::LoadedObject>(
+      blueprint.debug ? debug_code(program, blueprint)
+                      : object_code(program.functions, blueprint.machine));
+  tell_perf(program, code);
   return bind_functions(std::move(program), code);
 }
 

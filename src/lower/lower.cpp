@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/print.h"
+#include "lower/check_accesses.h"
 #include "lower/legalize.h"
 #include "lower/outline.h"
 #include "lower/passes.h"
@@ -47,8 +48,9 @@ std::string label_of(const Stmt& nest) {
 /// Turns lowered nests into functions and launches, and gives each buffer a home.
 class Linker {
  public:
-  Linker(const ir::Module& module, std::unordered_map<Buffer, Buffer> origins, ir::Program& program)
-      : origins_(std::move(origins)), program_(program) {
+  Linker(const ir::Module& module, std::unordered_map<Buffer, Buffer> origins, ir::Program& program,
+         bool shares_functions)
+      : origins_(std::move(origins)), program_(program), shares_functions_(shares_functions) {
     for (int i = 0; i < std::ssize(module.arguments); ++i) {
       homes_[module.arguments[i]] = {ir::Space::Argument, i};
     }
@@ -109,6 +111,7 @@ class Linker {
 
   /// Identical layers share one function.
   int add_function(ir::Function function) {
+    if (!shares_functions_) numbers_.clear();
     const auto [entry, added] =
         numbers_.emplace(ir::canonical_text(function), static_cast<int>(program_.functions.size()));
     if (added) {
@@ -120,6 +123,7 @@ class Linker {
 
   std::unordered_map<Buffer, Buffer> origins_;
   ir::Program& program_;
+  bool shares_functions_;
   std::unordered_map<Buffer, ir::Slot> homes_;
   std::unordered_map<Buffer, size_t> last_use_;  ///< Launches are counted from 1.
   std::vector<size_t> busy_until_;
@@ -140,9 +144,38 @@ std::unordered_map<Buffer, ir::Exprs> make_strides(const ir::Module& module, ir:
   return strides;
 }
 
+Extent extent_of(const Buffer& buffer, const std::unordered_map<Buffer, ir::Exprs>& strides) {
+  const Expr zero = ir::index(0);
+  const auto given = strides.find(buffer);
+  if (given == strides.end()) return {zero, ir::element_count(buffer)};
+  Expr first = zero;
+  Expr last = zero;
+  for (size_t d = 0; d < buffer->shape.size(); ++d) {
+    const Expr reach = (buffer->shape[d] - 1) * given->second[d];
+    first = first + ir::min(reach, zero);
+    last = last + ir::max(reach, zero);
+  }
+  return {first, last - first + 1};
+}
+
+/// Checks may need sizes and strides that a function had no use for.
+void pass_new_scalars(ir::Program& program) {
+  for (ir::Phase* phase : {&program.prepare, &program.run}) {
+    for (ir::Launch& launch : phase->launches) {
+      ir::Function& function = program.functions[launch.function];
+      launch.scalars = free_variables(function.body);
+      std::erase(launch.scalars, function.begin);
+      std::erase(launch.scalars, function.end);
+      function.scalars = launch.scalars;
+    }
+  }
+}
+
 }  // namespace
 
-ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayout layout) {
+ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayout layout,
+                  Accesses accesses) {
+  const bool is_checked = accesses == Accesses::Checked;
   ir::Program program;
   std::unordered_map<Buffer, ir::Exprs> strides;
   if (layout == ArgumentLayout::Strided) strides = make_strides(module, program);
@@ -158,7 +191,7 @@ ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayo
   run_pass("simplify unrolled", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
   {
     const PassTimer timer("outline");
-    Linker linker(module, std::move(origins), program);
+    Linker linker(module, origins, program, !is_checked);
     program.prepare = linker.link(std::span(nests).first(prepare_count));
     program.run = linker.link(std::span(nests).subspan(prepare_count));
   }
@@ -170,9 +203,14 @@ ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayo
   run_pass("vectorize", bodies, [&](const Stmt& s) { return vectorize_loops(s, machine); });
   run_pass("expand dots", bodies, [&](const Stmt& s) { return expand_dots(s, machine); });
   run_pass("promote registers", bodies, promote_registers);
+  if (is_checked) {
+    const auto extent = [&](const Buffer& flat) { return extent_of(origins.at(flat), strides); };
+    run_pass("check accesses", bodies, [&](const Stmt& s) { return check_accesses(s, extent); });
+  }
   // ...but for the rare paths of math functions.
   run_pass("legalize", bodies, [&](const Stmt& s) { return legalize(s, machine); });
   for (size_t i = 0; i < bodies.size(); ++i) program.functions[i].body = bodies[i];
+  if (is_checked) pass_new_scalars(program);
   return program;
 }
 

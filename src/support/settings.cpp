@@ -80,7 +80,14 @@ LogLevel log_level() {
 
 std::optional<std::string> log_destination() { return variable("EINFORGE_LOGDEST"); }
 
+bool wants_perf_map() {
+  const std::optional<int> chosen = whole_number("EINFORGE_PERF_MAP", 0, 1);
+  // perf sets this for the commands that it runs.
+  return chosen ? *chosen == 1 : variable("PERF_BUILDID_DIR").has_value();
+}
+
 void validate() {
+  wants_perf_map();
   num_threads();
   jit_verbosity();
   log_level();

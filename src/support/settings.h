@@ -35,6 +35,9 @@ LogLevel log_level();
 /// EINFORGE_LOGDEST: "stderr", "stdout" or a file's path. None leaves the choice to the caller.
 std::optional<std::string> log_destination();
 
+/// EINFORGE_PERF_MAP, which is 0 or 1. Unset, it is whether perf started this process.
+bool wants_perf_map();
+
 /// Reads every setting, so that a bad one is refused before any work starts.
 void validate();
 

@@ -21,13 +21,14 @@ def strided(values):
     return view
 
 
-def results(program, backend, copy=np.copy):
+def results(program, backend, copy=np.copy, debug=False):
     kernel = einforge.compile(
         program.text,
         program.declared,
         constants=program.constants,
         outputs=list(program.tolerances),
         backend=backend,
+        debug=debug,
     )
     returned = kernel(*map(copy, program.inputs.values()))
     return returned if isinstance(returned, tuple) else (returned,)
@@ -39,7 +40,7 @@ def test_compiled_code_agrees_with_the_reference(seed):
     program = random_program(seed)
     print(program)
     expected = results(program, "interpreter")
-    actual = results(program, "cpu", strided if seed % 5 == 0 else np.copy)
+    actual = results(program, "cpu", strided if seed % 5 == 0 else np.copy, debug=seed % 7 == 0)
     for (name, tolerance), want, got in zip(
         program.tolerances.items(), expected, actual, strict=True
     ):

@@ -7,6 +7,7 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+import debugged
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -56,7 +57,8 @@ def test_contents(wheel, tmp_path):
     assert {name for name in needed if not re.fullmatch(SYSTEM_LIBRARY, name)} <= shipped
     exported = run("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
     assert 0 < len(exported) < 60
-    assert [line for line in exported if "einforge::" not in line] == []
+    foreign = [line.split()[-1] for line in exported if "einforge::" not in line]
+    assert foreign == ["__jit_debug_descriptor", "__jit_debug_register_code"]
 
 
 def test_without_torch_or_a_compiler(environment, script):
@@ -66,6 +68,12 @@ def test_without_torch_or_a_compiler(environment, script):
     """
     script(imports + MATMUL, python=environment / "bin/python", PATH="")
     assert "Checked: True" in run(environment / "bin/einforge", "--check")
+
+
+def test_gdb_finds_kernels_through_the_stripped_library(environment):
+    commands = ["break einforge_gap", "run", "backtrace 1"]
+    shown = debugged.gdb(environment / "bin/python", debugged.SCRIPT, *commands)
+    assert re.search(r"^#0 +einforge_gap \(\) at \S+:4$", shown, re.MULTILINE), shown
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@
 
 #include <map>
 
+#include "codegen/llvm/debug_info.h"
 #include "codegen/llvm/function.h"
 #include "codegen/native.h"
 #include "support/error.h"
@@ -204,6 +205,18 @@ std::string compile_object(const std::vector<ir::Function>& functions, const Mac
   std::string object = compile(functions, machine, llvm::CodeGenFileType::ObjectFile);
   if (dumps_enabled()) dump("assembly", compile_assembly(functions, machine));
   return object;
+}
+
+std::string compile_for_debugger(const std::vector<ir::Function>& functions, const Machine& machine,
+                                 const SourceLines& source) {
+  const auto fill = [&](llvm::Module& module) {
+    DebugInfo debug(module, source);
+    for (const ir::Function& function : functions) {
+      tune(emit_function(function, module, machine, &debug), machine);
+    }
+    debug.finish();
+  };
+  return compile_filled(fill, machine);
 }
 
 std::string compile_assembly(const std::vector<ir::Function>& functions, const Machine& machine) {

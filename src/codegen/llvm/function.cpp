@@ -5,6 +5,7 @@
 
 #include <unordered_set>
 
+#include "codegen/llvm/debug_info.h"
 #include "codegen/llvm/memory.h"
 #include "codegen/llvm/values.h"
 #include "ir/traverse.h"
@@ -99,9 +100,11 @@ class ValueCache {
 
 class FunctionEmitter {
  public:
-  FunctionEmitter(const ir::Function& source, llvm::Function& target, const Machine& machine)
+  FunctionEmitter(const ir::Function& source, llvm::Function& target, const Machine& machine,
+                  DebugInfo* debug)
       : source_(source),
         target_(target),
+        debug_(debug),
         builder_(target.getContext()),
         memory_(builder_, machine, [this](const Expr& e) { return value_of(e); }),
         need_addresses_(buffers_needing_addresses(source.body)) {}
@@ -113,20 +116,35 @@ class FunctionEmitter {
       return builder_.CreateLoad(type, address);
     };
     for (size_t i = 0; i < source_.buffers.size(); ++i) {
-      memory_.bind(source_.buffers[i], item(kBuffers, builder_.getPtrTy(), i));
+      Value* address = item(kBuffers, builder_.getPtrTy(), i);
+      memory_.bind(source_.buffers[i], address);
+      if (debug_ != nullptr) debug_->show(builder_, source_.buffers[i], address);
     }
     for (size_t i = 0; i < source_.scalars.size(); ++i) {
-      cache_.add(source_.scalars[i], {item(kScalars, builder_.getInt64Ty(), i), 0});
+      bind(source_.scalars[i], item(kScalars, builder_.getInt64Ty(), i));
     }
-    cache_.add(source_.begin, {target_.getArg(kBegin), 0});
-    cache_.add(source_.end, {target_.getArg(kEnd), 0});
+    bind(source_.begin, target_.getArg(kBegin));
+    bind(source_.end, target_.getArg(kEnd));
     emit(source_.body);
     builder_.CreateRet(builder_.getInt32(0));
   }
 
  private:
+  void bind(const Expr& variable, Value* value) {
+    cache_.add(variable, {value, 0});
+    if (debug_ != nullptr) debug_->show(builder_, variable, value);
+  }
+
   void emit(const ir::Stmt& stmt) {
-    if (stmt) std::visit([this](const auto& node) { this->emit(node); }, stmt->node);
+    if (!stmt) return;
+    const auto emit_node = [&] {
+      std::visit([this](const auto& node) { this->emit(node); }, stmt->node);
+    };
+    if (debug_ != nullptr) {
+      debug_->locate(builder_, stmt, emit_node);
+    } else {
+      emit_node();
+    }
   }
 
   void emit(const ir::Seq& seq) {
@@ -141,7 +159,11 @@ class FunctionEmitter {
     const auto run_loop = [&] {
       builder_.counted_loop(begin, end, [&](Value* counter) {
         cache_.add(loop.var, {counter, 0});
-        emit(loop.body);
+        if (debug_ != nullptr) {
+          debug_->in_loop(builder_, loop.var, counter, [&] { emit(loop.body); });
+        } else {
+          emit(loop.body);
+        }
       });
     };
     choose(
@@ -305,6 +327,7 @@ class FunctionEmitter {
 
   const ir::Function& source_;
   llvm::Function& target_;
+  DebugInfo* debug_;  ///< May be null.
   ValueBuilder builder_;
   Memory memory_;
   std::unordered_set<ir::Buffer> need_addresses_;
@@ -317,7 +340,7 @@ class FunctionEmitter {
 }  // namespace
 
 llvm::Function& emit_function(const ir::Function& function, llvm::Module& module,
-                              const Machine& machine) {
+                              const Machine& machine, DebugInfo* debug) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();
   auto* signature = llvm::FunctionType::get(
@@ -328,7 +351,8 @@ llvm::Function& emit_function(const ir::Function& function, llvm::Module& module
   ensure(target->getName() == function.name, "functions have different names");
   target->setDoesNotThrow();
   target->setDSOLocal(true);
-  FunctionEmitter(function, *target, machine).emit();
+  if (debug != nullptr) debug->begin_function(function, *target);
+  FunctionEmitter(function, *target, machine, debug).emit();
   return *target;
 }
 

@@ -10,8 +10,10 @@ class Module;
 
 namespace einforge::codegen {
 
+class DebugInfo;
+
 /// Adds a legalised function to `module`, with the signature of ir::NativeFunction.
 llvm::Function& emit_function(const ir::Function& function, llvm::Module& module,
-                              const Machine& machine);
+                              const Machine& machine, DebugInfo* debug = nullptr);
 
 }  // namespace einforge::codegen

@@ -2,10 +2,12 @@
 #include <gnu/lib-names.h>
 #include <llvm/ExecutionEngine/Orc/Core.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
-#include <llvm/Object/ObjectFile.h>
+#include <llvm/Object/ELFObjectFile.h>
 
 #include <map>
+#include <optional>
 
+#include "codegen/debugger.h"
 #include "codegen/llvm/cpu.h"
 #include "codegen/native.h"
 #include "support/error.h"
@@ -35,6 +37,17 @@ void* library_function(const std::string& name) {
   return address;
 }
 
+bool has_debug_info(const llvm::object::ObjectFile& file) {
+  return llvm::any_of(file.sections(), [](const llvm::object::SectionRef& section) {
+    return must_get(section.getName()) == ".debug_info";
+  });
+}
+
+struct Symbol {
+  uint64_t section, offset, bytes;
+  ir::NativeFunction entry = nullptr;
+};
+
 }  // namespace
 
 /// A session costs microseconds and starts no thread, so objects share nothing: no lock is left
@@ -44,9 +57,20 @@ struct LoadedObject::State {
       nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))};
   orc::ObjectLinkingLayer linker{session};
   std::string link_error;
-  std::map<std::string, ir::NativeFunction, std::less<>> functions;
+  std::map<std::string, Symbol, std::less<>> functions;
+  std::optional<DebuggerEntry> debugger;
 
-  ~State() { llvm::consumeError(session.endSession()); }
+  ~State() {
+    // A debugger takes its breakpoints out of the code, which must still be there.
+    debugger.reset();
+    llvm::consumeError(session.endSession());
+  }
+
+  [[nodiscard]] const Symbol& find(std::string_view name) const {
+    const auto found = functions.find(name);
+    if (found == functions.end()) fail("the compiled code has no function '{}'", name);
+    return found->second;
+  }
 };
 
 LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<State>()) {
@@ -69,12 +93,16 @@ LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<St
     const llvm::StringRef name = must_get(symbol.getName());
     if ((flags & llvm::object::SymbolRef::SF_Undefined) == 0) {
       exports.add(session.intern(name));
+      state_->functions[name.str()] = {must_get(symbol.getSection())->getIndex(),
+                                       must_get(symbol.getValue()),
+                                       llvm::object::ELFSymbolRef(symbol).getSize()};
     } else if (name != "_GLOBAL_OFFSET_TABLE_") {
       imports[session.intern(name)] = {orc::ExecutorAddr::fromPtr(library_function(name.str())),
                                        llvm::JITSymbolFlags::Exported};
     }
   }
   if (exports.empty()) return;
+  const bool is_for_debugger = has_debug_info(*file);
 
   orc::JITDylib& library = session.createBareJITDylib("kernel");
   if (!imports.empty()) must_succeed(library.define(orc::absoluteSymbols(std::move(imports))));
@@ -82,7 +110,12 @@ LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<St
   auto found = session.lookup(orc::makeJITDylibSearchOrder(&library), std::move(exports));
   if (!found) refuse(llvm::toString(found.takeError()) + " " + state_->link_error);
   for (const auto& [name, symbol] : *found) {
-    state_->functions.emplace((*name).str(), symbol.getAddress().toPtr<ir::NativeFunction>());
+    state_->functions.at((*name).str()).entry = symbol.getAddress().toPtr<ir::NativeFunction>();
+  }
+  if (is_for_debugger) {
+    const Symbol& any = state_->functions.begin()->second;
+    state_->debugger.emplace(std::string(object), any.section,
+                             reinterpret_cast<uintptr_t>(any.entry) - any.offset);
   }
 }
 
@@ -91,9 +124,9 @@ LoadedObject& LoadedObject::operator=(LoadedObject&&) noexcept = default;
 LoadedObject::~LoadedObject() = default;
 
 ir::NativeFunction LoadedObject::function(std::string_view name) const {
-  const auto found = state_->functions.find(name);
-  if (found == state_->functions.end()) fail("the compiled code has no function '{}'", name);
-  return found->second;
+  return state_->find(name).entry;
 }
+
+uint64_t LoadedObject::code_bytes(std::string_view name) const { return state_->find(name).bytes; }
 
 }  // namespace einforge::codegen
