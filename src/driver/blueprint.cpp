@@ -4,7 +4,10 @@
 #include <array>
 
 #include "codegen/host.h"
+#include "driver/table.h"
+#include "plan/rewrite.h"
 #include "support/error.h"
+#include "support/log.h"
 #include "support/settings.h"
 
 namespace einforge::driver {
@@ -13,6 +16,26 @@ namespace {
 bool names_a_gpu(std::string_view arch) {
   constexpr auto kPrefixes = std::to_array<std::string_view>({"sm_", "compute_", "gfx", "mp_"});
   return std::ranges::any_of(kPrefixes, [&](auto prefix) { return arch.starts_with(prefix); });
+}
+
+/// Throws a plan::PlanError, before it adds anything, if the table is for something else.
+void add_variants(Blueprint& blueprint, const Table& table) {
+  graph::Graph graph = blueprint.graph;
+  const auto size = std::ranges::find(graph.sizes, table.size,
+                                      [](const graph::Size& each) { return each.var->name; });
+  plan::require(size != graph.sizes.end(), "the program has no named size '{}'", table.size);
+  const auto rows = table.architectures.find(blueprint.machine.isa);
+  plan::require(rows != table.architectures.end(), "it has no plans for {}", blueprint.machine.isa);
+  blueprint.size = size - graph.sizes.begin();
+  const std::string* last_plan = nullptr;
+  for (const TableRow& row : rows->second) {
+    size->sample = row.sample;
+    if (last_plan == nullptr || *last_plan != row.plan) {
+      blueprint.variants.push_back({.planned = plan_graph(graph, blueprint.machine, row.plan)});
+    }
+    blueprint.variants.back().most = row.most;
+    last_plan = &row.plan;
+  }
 }
 
 }  // namespace
@@ -48,7 +71,20 @@ Machine machine_for(const Job& job) {
 Blueprint draw_blueprint(const Job& job, const Machine& machine) {
   Blueprint blueprint{job.graph, machine, threads_for(job), job.debug, job.plan};
   blueprint.architectures = cpu_architectures();
-  blueprint.variants.push_back({.planned = plan_graph(job.graph, machine, job.plan)});
+  if (job.plan && is_table(*job.plan)) {
+    try {
+      add_variants(blueprint, table_from_json(*job.plan));
+      return blueprint;
+    } catch (const plan::PlanError& error) {
+      warn(fmt::format("the given table does not fit, so a new plan is made: {}", error.what()));
+      blueprint.hint.reset();
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error& problem) {
+      fail("the dispatch table is damaged: {}", problem.what());
+    }
+  }
+  blueprint.variants.push_back({.planned = plan_graph(job.graph, machine, blueprint.hint)});
   return blueprint;
 }
 

@@ -19,10 +19,7 @@ void emit(Planned& planned) {
 
 std::optional<Planned> follow_hint(const graph::Graph& optimized, const std::string& hint) {
   try {
-    Planned planned{optimized, plan::plan_from_json(hint)};
-    for (const plan::Rewrite& rewrite : planned.plan.rewrites) plan::apply(planned.graph, rewrite);
-    emit(planned);
-    return planned;
+    return follow_plan(optimized, hint);
   } catch (const plan::PlanError& error) {
     warn(fmt::format("the given plan does not fit, so a new one is made: {}", error.what()));
     return std::nullopt;
@@ -48,6 +45,13 @@ Planned follow_model(const graph::Graph& optimized, const Machine& machine, bool
 }
 
 }  // namespace
+
+Planned follow_plan(const graph::Graph& optimized, const std::string& plan) {
+  Planned planned{optimized, plan::plan_from_json(plan)};
+  for (const plan::Rewrite& rewrite : planned.plan.rewrites) plan::apply(planned.graph, rewrite);
+  emit(planned);
+  return planned;
+}
 
 Planned plan_graph(const graph::Graph& graph, const Machine& machine,
                    const std::optional<std::string>& hint) {

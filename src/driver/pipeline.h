@@ -18,6 +18,9 @@ struct Planned {
   std::string explanation;
 };
 
+/// Leaves the explanation empty. Throws a plan::PlanError if the plan, which is JSON, does not fit.
+Planned follow_plan(const graph::Graph& optimized, const std::string& plan);
+
 /// `graph` has been through graph::insert_checks. `hint` is a plan as JSON; one that does not fit
 /// is replaced by the model's own, with a warning.
 Planned plan_graph(const graph::Graph& graph, const Machine& machine,

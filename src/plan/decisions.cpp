@@ -59,6 +59,11 @@ void Decisions::weigh(const std::string& stage, double cycles) {
   }
 }
 
+double Decisions::cycles_of(const std::string& stage) const {
+  const auto found = cycles_.find(path_of(stage));
+  return found == cycles_.end() ? 0 : found->second;
+}
+
 std::vector<Decision> Decisions::made() const {
   std::vector<Decision> open;
   for (const Decision& decision : made_) {

@@ -44,6 +44,8 @@ class Decisions {
 
   /// What `stage` costs in each call.
   void weigh(const std::string& stage, double cycles);
+  /// With the stages that were derived from it.
+  [[nodiscard]] double cycles_of(const std::string& stage) const;
 
   /// Those that bear on calls and had an alternative, in the order that they were made.
   [[nodiscard]] std::vector<Decision> made() const;

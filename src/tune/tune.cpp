@@ -1,26 +1,178 @@
 #include "tune/tune.h"
 
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <limits>
+#include <utility>
+
+#include "driver/blueprint.h"
 #include "driver/compile.h"
+#include "driver/table.h"
+#include "graph/optimize.h"
+#include "support/error.h"
+#include "support/limits.h"
+#include "support/log.h"
+#include "support/suggest.h"
+#include "tune/campaign.h"
+#include "tune/interrupt.h"
 
 namespace einforge::tune {
+namespace {
 
-// PLACEHOLDER
+Budget budget_for(const driver::Backend& backend, const Settings& settings) {
+  if (!backend.plans()) fail("the backend '{}' has no plans to tune", backend.name);
+  if (!settings.seconds && !settings.trials)
+    fail("a search needs a limit, in seconds or in trials");
+  if (!(settings.seconds.value_or(1) > 0) || settings.trials.value_or(1) <= 0 ||
+      settings.batch <= 0) {
+    fail("a search needs more than 0 seconds, trials and candidates in a round");
+  }
+  return {settings.seconds.value_or(kNever),
+          settings.trials ? static_cast<double>(*settings.trials) : kNever};
+}
+
+void finish(Outcome& outcome, const Settings& settings) {
+  Progress& progress = outcome.progress;
+  if (!outcome.interrupted) progress.fraction = 1;
+  if (settings.shows_bar && progress.seconds > 0) {
+    fmt::print(stderr, "\r{}\n", progress_bar(progress.fraction));
+  }
+  if (outcome.interrupted) {
+    warn(fmt::format("tuning was interrupted after {} candidates, and the best so far is kept",
+                     progress.trials));
+  }
+  if (settings.on_round) settings.on_round(progress, [&] { return outcome.plan; });
+}
+
+/// Choices under which the Campaign's program packs its constants as `other` does. None if no
+/// plan of this size can.
+std::optional<plan::Choices> packing_like(const Candidate& other, const Campaign& campaign) {
+  const auto packs_alike = [&](const plan::Choices& choices) {
+    return make_candidate(campaign.optimized(), campaign.machine(), choices).packing ==
+           other.packing;
+  };
+  plan::Choices choices;
+  // The planner decides about layouts first, so the fewest decisions are taken over.
+  for (const plan::Decision& decision : other.decisions) {
+    if (packs_alike(choices)) return choices;
+    choices[decision.name] = decision.taken;
+  }
+  return packs_alike(choices) ? std::optional(choices) : std::nullopt;
+}
+
+size_t position_of_size(const graph::Graph& graph, const std::string& name) {
+  std::vector<std::string> names;
+  for (const graph::Size& size : graph.sizes) names.push_back(size.var->name);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    fail("the program has no named size '{}'{}", name, did_you_mean(name, names));
+  return found - names.begin();
+}
+
+}  // namespace
+
 Outcome search(const driver::Backend& backend, const driver::Job& job, const Settings& settings) {
-  Outcome outcome{*driver::compile(backend, job)->report.plan,
-                  {settings.trials.value_or(1), 1, 1, 1e-3, 1e-3}};
-  outcome.curve = {outcome.progress};
-  if (settings.on_round) settings.on_round(outcome.progress, [&] { return outcome.plan; });
+  Budget budget = budget_for(backend, settings);
+  const InterruptGuard guard;
+  const driver::Job own = driver::job_for(backend, job);
+  Outcome outcome = Campaign(own, settings).run(budget, budget);
+  finish(outcome, settings);
   return outcome;
 }
 
 Outcome search_sizes(const driver::Backend& backend, const driver::Job& job,
-                     const Settings& settings, const std::string&, std::vector<int64_t>,
-                     const std::optional<std::string>&) {
-  return search(backend, job, settings);
+                     const Settings& settings, const std::string& size, std::vector<int64_t> values,
+                     const std::optional<std::string>& earlier) {
+  Budget budget = budget_for(backend, settings);
+  const size_t position = position_of_size(job.graph, size);
+  std::ranges::sort(values, std::greater{});
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  if (values.empty() || values.back() < 1 || values.front() > kMaxExtent) {
+    fail("the size '{}' needs values from 1 to {} to be tuned for", size, kMaxExtent);
+  }
+  driver::Table table = earlier ? driver::table_from_json(*earlier) : driver::Table{size};
+  if (table.size != size) fail("the table is for the size '{}', not '{}'", table.size, size);
+
+  const InterruptGuard guard;
+  const driver::Job own = driver::job_for(backend, job);
+  Settings quiet = settings;
+  quiet.on_round = nullptr;
+  Outcome outcome;
+  std::optional<Candidate> largest;
+  std::vector<driver::TableRow> rows;
+  for (size_t i = 0; i < values.size(); ++i) {
+    graph::Graph graph = job.graph;
+    graph.sizes[position].sample = values[i];
+    const driver::Job sized{graph, own.constants, std::nullopt, own.threads};
+    // The largest size chooses how constants are packed, so that the kernel keeps one copy.
+    Campaign campaign(sized, quiet,
+                      largest && !graph.constants.empty()
+                          ? packing_like(*largest, Campaign(sized, quiet))
+                          : std::nullopt);
+    Budget share = budget.share(1 / static_cast<double>(values.size() - i));
+    Outcome part = campaign.run(share, budget);
+    int64_t most = std::numeric_limits<int64_t>::max();
+    if (i == 0) {
+      largest = make_candidate(campaign.optimized(), campaign.machine(), campaign.choices());
+      outcome.curve = part.curve;
+    } else {
+      const double between =
+          std::sqrt(static_cast<double>(values[i]) * static_cast<double>(values[i - 1]));
+      most = std::clamp(static_cast<int64_t>(between), values[i], values[i - 1] - 1);
+    }
+    rows.insert(rows.begin(), {most, values[i], std::move(part.plan)});
+    part.progress.seconds += outcome.progress.seconds;
+    part.progress.model_seconds += outcome.progress.model_seconds;
+    outcome.progress = part.progress;
+    outcome.duplicates += part.duplicates;
+    outcome.failures += part.failures;
+    outcome.peak_bytes = std::max(outcome.peak_bytes, part.peak_bytes);
+    outcome.interrupted = part.interrupted;
+  }
+  table.architectures[driver::machine_for(own).isa] = std::move(rows);
+  outcome.plan = driver::to_json(table);
+  finish(outcome, settings);
+  return outcome;
 }
 
-std::optional<std::string> recall(const driver::Backend&, const driver::Job&) { return {}; }
+std::optional<std::string> recall(const driver::Backend& backend, const driver::Job& job) {
+  if (!backend.plans()) return std::nullopt;
+  const Machine machine = driver::machine_for(driver::job_for(backend, job));
+  Experience experience(machine);
+  if (experience.is_blank()) return std::nullopt;
+  const PassTimer timer("look in the records");
+  graph::Graph graph = job.graph;
+  graph::optimize(graph);
+  const Division division = divide(graph, machine);
+  plan::Choices choices;
+  const auto recall_for = [&](const Unit& unit) {
+    const std::optional<plan::Choices> known = experience.choices_for(unit);
+    for (size_t place = 0; known && place < unit.places.size(); ++place)
+      choices.merge(unit.named(*known, place));
+    return known.has_value();
+  };
+  if (!division.whole || !recall_for(*division.whole)) {
+    for (const Unit& unit : division.groups) recall_for(unit);
+  }
+  if (choices.empty()) return std::nullopt;
+  inform("records: found a plan");
+  try {
+    std::string plan = make_candidate(graph, machine, choices).plan;
+    driver::follow_plan(graph, plan);
+    return plan;
+  } catch (const plan::PlanError& problem) {
+    // Groups that were tuned apart may not go together.
+    inform(fmt::format("records: it does not fit: {}", problem.what()));
+    return std::nullopt;
+  }
+}
 
-std::string progress_bar(double) { return ""; }
+std::string progress_bar(double fraction) {
+  constexpr int kColumns = 50;
+  const int percent = static_cast<int>(std::clamp(fraction, 0.0, 1.0) * 100);
+  return fmt::format("[{:<{}}] {:3}%", std::string(percent * kColumns / 100, '#'), kColumns,
+                     percent);
+}
 
 }  // namespace einforge::tune

@@ -11,6 +11,7 @@
 
 #include "driver/backend.h"
 #include "tune/records.h"
+#include "tune/rig.h"
 
 namespace einforge::tune {
 
@@ -36,6 +37,7 @@ struct Settings {
   bool shows_bar = false;  ///< On standard error.
   /// After each round, and at the end. `plan` gives the best so far, whose output is checked.
   std::function<void(const Progress&, const std::function<std::string()>& plan)> on_round;
+  RigMaker make_rig = make_cpu_rig;
 };
 
 struct Outcome {
@@ -51,8 +53,9 @@ struct Outcome {
 /// Refuses a backend that does not plan. Job::plan is not used.
 Outcome search(const driver::Backend& backend, const driver::Job& job, const Settings& settings);
 
-/// Searches at each value of a named size, sharing the budget. Outcome::plan is a dispatch table.
-/// It keeps the other architectures of `earlier`, the text of such a table.
+/// Searches at each value of a named size, sharing the budget. Outcome::plan is a dispatch table,
+/// with the other architectures of `earlier`, the text of such a table. Times are sums over the
+/// values, and the curve is the largest's.
 Outcome search_sizes(const driver::Backend& backend, const driver::Job& job,
                      const Settings& settings, const std::string& size, std::vector<int64_t> values,
                      const std::optional<std::string>& earlier);

@@ -1,0 +1,163 @@
+#include "tune/campaign.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "driver/blueprint.h"
+#include "graph/optimize.h"
+#include "support/error.h"
+#include "support/log.h"
+#include "tune/interrupt.h"
+
+namespace einforge::tune {
+
+Campaign::Campaign(const driver::Job& job, const Settings& settings,
+                   std::optional<plan::Choices> start)
+    : job_(job),
+      settings_(settings),
+      machine_(driver::machine_for(job)),
+      graph_(job.graph),
+      start_(std::move(start)),
+      samples_(settings.samples),
+      experience_(machine_),
+      choices_(start_.value_or(plan::Choices{})) {
+  graph::optimize(graph_);
+  for (size_t i = 0; i < job.constants.size(); ++i)
+    samples_.emplace(job.graph.constants[i].name, job.constants[i]);
+}
+
+Outcome Campaign::run(Budget& budget, const Budget& overall) {
+  overall_ = &overall;
+  if (job_.graph.defines.empty()) {
+    search(budget);
+  } else {
+    warn("a program with defines is not tuned, since each candidate would need the C++ compiler");
+  }
+  report(true);
+  outcome_.plan = plan();
+  outcome_.interrupted = is_interrupted();
+  return std::move(outcome_);
+}
+
+void Campaign::search(Budget& budget) {
+  // Less than this would go on starting the Lab.
+  constexpr double kLeastSeconds = 0.25;
+  constexpr double kShareOfGroups = 0.7;
+  const Division division = divide(graph_, machine_);
+  if (!division.whole) {
+    for (const Unit& unit : division.groups) hold_contest(unit, true, budget);
+    return;
+  }
+  {
+    Contest whole(graph_, choices_, rules());
+    if (const auto problem = whole.time_baseline(budget)) {
+      if (!is_interrupted()) warn("the program is not tuned: " + *problem);
+      return;
+    }
+    outcome_.progress.seconds = outcome_.progress.model_seconds = whole.baseline_seconds();
+  }
+  double cycles = 0;
+  for (const Unit& unit : division.groups) {
+    cycles += unit.cycles + 1;
+    if (const auto known = start_ ? std::nullopt : experience_.choices_for(unit))
+      adopt(unit, *known);
+  }
+  Budget for_groups = budget.share(kShareOfGroups);
+  for (const Unit& unit : division.groups) {
+    if (for_groups.seconds_left() < kLeastSeconds || for_groups.trials_left() <= 0 ||
+        is_interrupted())
+      break;
+    Budget share = for_groups.share(
+        std::clamp((unit.cycles + 1) / cycles, kLeastSeconds / for_groups.seconds_left(), 1.0));
+    cycles -= unit.cycles + 1;
+    hold_contest(unit, false, share);
+  }
+  if (!is_interrupted()) hold_contest(*division.whole, true, budget);
+}
+
+void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget) {
+  Contest contest(unit.graph, start_.value_or(plan::Choices{}), rules());
+  std::vector<plan::Choices> seeds = experience_.seeds_for(unit);
+  seeds.insert(seeds.begin(), choices_);
+  if (start_) seeds.emplace_back();
+  if (const auto problem = contest.time_baseline(budget)) {
+    if (is_interrupted()) return;
+    (is_whole ? warn : inform)(fmt::format("{} is not tuned: {}", unit.summary, *problem));
+    // What the groups gained by themselves has not been seen to add up.
+    if (is_whole) choices_ = start_.value_or(plan::Choices{});
+    return;
+  }
+
+  Progress& progress = outcome_.progress;
+  const double before = progress.seconds;
+  const auto take_stock = [&] {
+    const double gain = contest.baseline_seconds() * (1 - contest.leader().time);
+    if (is_whole) progress.model_seconds = contest.baseline_seconds();
+    progress.seconds =
+        is_whole ? progress.model_seconds - gain
+                 : std::max(before - (gain * static_cast<double>(unit.places.size())), 0.0);
+    adopt(unit, unit.numbered(contest.leader().choices));
+  };
+  if (outcome_.curve.empty()) {
+    if (is_whole) take_stock();
+    report(false);
+  }
+  contest.run(seeds, budget, [&] {
+    take_stock();
+    report(false);
+  });
+  outcome_.duplicates += contest.duplicates();
+  outcome_.failures += contest.failures();
+  outcome_.peak_bytes = std::max(outcome_.peak_bytes, contest.peak_bytes());
+  if (budget.trials() == 0 && is_interrupted()) return;
+  take_stock();
+  if (!settings_.commit || start_ || budget.trials() == 0) return;
+  experience_.store(unit,
+                    {.choices = unit.numbered(contest.leader().choices),
+                     .seconds = contest.baseline_seconds() * contest.leader().time,
+                     .model_seconds = contest.baseline_seconds(),
+                     .trials = budget.trials()},
+                    *settings_.commit);
+}
+
+/// `choices` has numbered stages, and replaces what was chosen for them at each of the unit's
+/// places.
+void Campaign::adopt(const Unit& unit, const plan::Choices& choices) {
+  for (size_t place = 0; place < unit.places.size(); ++place) {
+    std::erase_if(choices_, [&](const auto& choice) {
+      return std::ranges::count(unit.places[place], plan::origin_of(choice.first)) > 0;
+    });
+    choices_.merge(unit.named(choices, place));
+  }
+}
+
+void Campaign::report(bool is_last) {
+  constexpr double kRedraw = 0.1;
+  Progress& progress = outcome_.progress;
+  progress.trials = overall_->trials();
+  progress.elapsed = overall_->elapsed();
+  progress.fraction = overall_->fraction();
+  std::vector<Progress>& curve = outcome_.curve;
+  if (is_last || curve.empty() || progress.seconds < 0.995 * curve.back().seconds)
+    curve.push_back(progress);
+  if (settings_.shows_bar && progress.seconds > 0 &&
+      (is_last || progress.elapsed > last_drawn_ + kRedraw)) {
+    last_drawn_ = progress.elapsed;
+    fmt::print(stderr, "\r{} {} tried, {:.2f}x\033[K", progress_bar(progress.fraction),
+               progress.trials, progress.model_seconds / progress.seconds);
+  }
+  if (settings_.on_round && !is_last && progress.trials > 0 &&
+      progress.trials % settings_.batch == 0) {
+    settings_.on_round(progress, [this] { return plan(); });
+  }
+}
+
+Contest::Rules Campaign::rules() const {
+  return {machine_, samples_, settings_.make_rig, settings_.run_timeout.value_or(kNever),
+          start_.has_value()};
+}
+
+std::string Campaign::plan() const { return make_candidate(graph_, machine_, choices_).plan; }
+
+}  // namespace einforge::tune

@@ -1,0 +1,67 @@
+#include "tune/experience.h"
+
+#include <fmt/format.h>
+
+#include <ctime>
+#include <system_error>
+#include <utility>
+
+#include "support/log.h"
+#include "tune/fingerprint.h"
+
+namespace einforge::tune {
+
+template <class Action>
+void Experience::guarded(const Action& action) {
+  try {
+    if (path_) action(*path_);
+  } catch (const Error& problem) {
+    warn(fmt::format("tuning records are not used: {}", problem.what()));
+    records_.reset();
+    path_.reset();
+  }
+}
+
+Experience::Experience(const Machine& machine)
+    : machine_(machine_key(machine)), path_(Records::default_path()) {
+  guarded([&](const std::filesystem::path& path) {
+    std::error_code unknown;
+    if (std::filesystem::exists(path, unknown)) records_.emplace(path, Records::Mode::Read);
+  });
+}
+
+std::optional<plan::Choices> Experience::choices_for(const Unit& unit) {
+  std::optional<plan::Choices> choices;
+  guarded([&](const auto&) {
+    auto record = records_ ? records_->find(unit.key, machine_) : std::nullopt;
+    if (record) choices = std::move(record->choices);
+  });
+  return choices;
+}
+
+std::vector<plan::Choices> Experience::seeds_for(const Unit& unit) {
+  constexpr int kMostSeeds = 8;
+  std::vector<plan::Choices> seeds;
+  if (const auto own = choices_for(unit)) seeds.push_back(unit.named(*own));
+  guarded([&](const auto&) {
+    if (!records_) return;
+    for (const Record& record : records_->similar(unit.family, machine_, unit.points, kMostSeeds)) {
+      seeds.push_back(unit.named(record.choices));
+    }
+  });
+  return seeds;
+}
+
+void Experience::store(const Unit& unit, Record record, Overwrite overwrite) {
+  record.group = unit.key;
+  record.machine = machine_;
+  record.family = unit.family;
+  record.summary = unit.summary;
+  record.points = unit.points;
+  record.time = std::time(nullptr);
+  guarded([&](const std::filesystem::path& path) {
+    records_.emplace(path, Records::Mode::Write).store({record}, overwrite);
+  });
+}
+
+}  // namespace einforge::tune

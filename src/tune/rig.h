@@ -1,0 +1,43 @@
+#pragma once
+
+// What builds and runs one Graph's candidates. Another kind of device needs only another Rig.
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "einforge/tensor.h"
+#include "graph/graph.h"
+#include "support/machine.h"
+
+namespace einforge::tune {
+
+/// Plans are JSON. A call builds what it needs, so none relies on an earlier one.
+class Rig {
+ public:
+  virtual ~Rig() = default;
+
+  /// For each plan a hash of its code, or nothing if it was refused.
+  virtual std::vector<std::string> build(const std::vector<std::string>& plans) = 0;
+
+  /// The median run of a turn of about `turn` seconds. It stops once runs take more than `cutoff`.
+  virtual double time(const std::string& plan, double turn, double cutoff) = 0;
+
+  virtual bool is_right(const std::string& plan) = 0;
+};
+
+/// What a Rig is made from.
+struct Trial {
+  const graph::Graph& graph;  ///< Optimised.
+  const Machine& machine;
+  const std::map<std::string, DLTensor>& samples;  ///< Of inputs and constants.
+  const std::string& baseline;  ///< The plan to check against, where the reference is too slow.
+};
+
+using RigMaker = std::function<std::unique_ptr<Rig>(const Trial&)>;
+
+std::unique_ptr<Rig> make_cpu_rig(const Trial& trial);
+
+}  // namespace einforge::tune
