@@ -2,6 +2,7 @@
 
 // einforge compiles tensor algebra to native kernels. Every refusal is an einforge::Error.
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -69,6 +70,11 @@ class EINFORGE_API Kernel {
   /// A self-contained C++ file. The interpreter has none.
   [[nodiscard]] std::optional<std::string> source() const;
 
+  /// Writes a file for load(), with the constants. A path that ends in ".so" gets a shared library
+  /// for TVM-FFI instead, and one in ".a" a static library with a C header; neither needs einforge.
+  /// A failure leaves the old file whole.
+  void save(const std::filesystem::path& path) const;
+
  private:
   struct State;
   friend struct KernelAccess;
@@ -81,6 +87,10 @@ class EINFORGE_API Kernel {
 /// `inputs` are in call order. A mistake in the text is a ProgramError.
 EINFORGE_API Kernel compile(std::string_view program, const std::vector<Input>& inputs,
                             const Options& options = {});
+
+/// A kernel that Kernel::save() wrote, in this release or an earlier one, compiled for this
+/// machine.
+EINFORGE_API Kernel load(const std::filesystem::path& path);
 
 /// NumPy's einsum. The kernels of recent calls are kept.
 EINFORGE_API Tensor einsum(std::string_view subscripts, const std::vector<DLTensor>& operands);

@@ -5,9 +5,9 @@
 """
 
 from einforge import _native
-from einforge._compile import compile, einsum
+from einforge._compile import compile, einsum, load
 from einforge._errors import Error, ProgramError
 from einforge._kernel import Kernel
 
-__all__ = ["Error", "Kernel", "ProgramError", "compile", "einsum"]
+__all__ = ["Error", "Kernel", "ProgramError", "compile", "einsum", "load"]
 __version__: str = _native.version()

@@ -1,7 +1,6 @@
 """From text to kernels."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -56,7 +55,18 @@ def compile(
     flat += _flatten({} if constants is None else constants, "constant", _array)
     names = _output_names(outputs)
     flat += len(names), *names
-    return Kernel(_native.Compiled(*_invoke(_native.compile, flat)))
+    return Kernel(_native.Compiled(*_native.invoke(_native.compile, flat)))
+
+
+def load(path: str | os.PathLike[str]) -> Kernel:
+    """Read a kernel that `Kernel.save` wrote, in this release or an earlier one.
+
+    It is compiled for this machine, or found in the cache.
+
+    Raises:
+        Error: For a file that is missing, damaged, or from a newer release.
+    """
+    return Kernel(_native.Compiled(*_native.invoke(_native.load, [_native.to_path(path)])))
 
 
 def einsum(subscripts: str, *operands: Any) -> Any:
@@ -66,18 +76,8 @@ def einsum(subscripts: str, *operands: Any) -> Any:
     """
     arrays = [np.asarray(x) if isinstance(x, int | float) else x for x in operands]
     tensors = [to_tensor(array, f"operand {i}") for i, array in enumerate(arrays)]
-    result = _invoke(_native.einsum, [_text(subscripts, "subscripts"), *tensors])
+    result = _native.invoke(_native.einsum, [_text(subscripts, "subscripts"), *tensors])
     return to_callers_type(result, operands)
-
-
-def _invoke(function: Callable[..., Any], arguments: list[Any]) -> Any:
-    try:
-        value, messages = function(*arguments)
-    except _native.NativeError as error:
-        raise error.public() from None
-    for message in messages:
-        warnings.warn(str(message), RuntimeWarning, stacklevel=3)
-    return value
 
 
 def _text(value: Any, title: str) -> str:

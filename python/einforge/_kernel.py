@@ -1,5 +1,6 @@
 """Calling a compiled kernel."""
 
+import os
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any, final
@@ -8,7 +9,7 @@ from tvm_ffi import Tensor
 
 from einforge._arrays import to_argument, to_callers_type, to_tensor
 from einforge._errors import Error
-from einforge._native import Compiled, NativeError
+from einforge._native import Compiled, NativeError, invoke, to_path
 
 _Named = dict[str, Any]
 
@@ -21,7 +22,7 @@ def _count(noun: str, names: Sequence[str]) -> str:
 
 @final
 class Kernel:
-    """A compiled program, made by `einforge.compile`. Many threads may call it at once."""
+    """A compiled program, from `einforge.compile` or `load`. Many threads may call it at once."""
 
     __module__ = "einforge"
 
@@ -35,6 +36,7 @@ class Kernel:
         self._explanation = str(compiled.explanation)
         self._scratch_bytes = compiled.scratch_bytes
         self._source = compiled.source
+        self._save = compiled.save
         is_plain = len(self._outputs) == 1 and not self._updated
         self._plain_arity = len(self._inputs) if is_plain else -1
 
@@ -52,6 +54,17 @@ class Kernel:
     def explain(self) -> str:
         """Say in words what was fused, tiled and packed, with the FLOPs and the bytes."""
         return self._explanation
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the kernel, with its constants, for `einforge.load`.
+
+        A path that ends in `.so` gets a shared library for `tvm_ffi.load_module` instead, and one
+        in `.a` a static library with a C header beside it. Neither needs einforge.
+
+        Raises:
+            Error: If it cannot be written. A file that was there is left whole.
+        """
+        invoke(self._save, [to_path(path)])
 
     def __repr__(self) -> str:
         return f"<einforge.Kernel ({', '.join(self._inputs)}) -> {', '.join(self._outputs)}>"

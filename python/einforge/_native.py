@@ -1,6 +1,8 @@
 """Loads the native library. src/ffi/module.cpp describes the arguments of its functions."""
 
+import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +37,28 @@ class Compiled(NamedTuple):
     explanation: str
     scratch_bytes: int
     source: Callable[[], str | None]
+    save: Callable[[bytes], Any]
+
+
+def invoke(function: Callable[..., Any], arguments: list[Any]) -> Any:
+    """Calls a function that returns a value and warnings, for the caller's caller."""
+    try:
+        value, messages = function(*arguments)
+    except NativeError as error:
+        raise error.public() from None
+    for message in messages:
+        warnings.warn(str(message), RuntimeWarning, stacklevel=3)
+    return value
+
+
+def to_path(path: Any) -> bytes:
+    try:
+        encoded = os.fsencode(path)
+    except (TypeError, UnicodeError):
+        raise Error(f"path: expected the name of a file, got {path!r:.80}") from None
+    if b"\0" in encoded:
+        raise Error(f"path: expected the name of a file, got {path!r:.80}, which has a null byte")
+    return encoded
 
 
 def _load() -> tvm_ffi.Module:
@@ -50,5 +74,6 @@ def _load() -> tvm_ffi.Module:
 _library = _load()
 compile: Callable[..., Any] = _library.get_function("compile")
 einsum: Callable[..., Any] = _library.get_function("einsum")
+load: Callable[..., Any] = _library.get_function("load")
 relabel: Callable[[tvm_ffi.Tensor, int], tvm_ffi.Tensor] = _library.get_function("relabel")
 version: Callable[[], str] = _library.get_function("version")

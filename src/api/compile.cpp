@@ -45,7 +45,7 @@ Kernel compile_program(const frontend::EinsumProgram& program, const Options& op
   for (const Constant& constant : options.constants) values.push_back(constant.value);
   driver::Job job{graph, values, std::nullopt, std::nullopt, options.debug};
   job.plan = choose_plan(backend, job, options);
-  return KernelAccess::wrap(driver::compile(backend, job));
+  return KernelAccess::wrap(aot::build(program, backend, job));
 }
 
 /// The kernels that einsum used last. Compiling happens outside its lock.
@@ -93,6 +93,12 @@ Kernel compile(std::string_view program, const std::vector<Input>& inputs, const
     parts.constants.push_back(frontend::parse_declaration(name, runtime::describe(value)));
   }
   return compile_program(parts, options);
+}
+
+Kernel load(const std::filesystem::path& path) {
+  settings::validate();
+  open_log();
+  return KernelAccess::wrap(aot::load(path));
 }
 
 Tensor einsum(std::string_view subscripts, const std::vector<DLTensor>& operands) {

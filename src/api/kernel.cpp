@@ -1,13 +1,15 @@
 #include <utility>
 
+#include "aot/save.h"
 #include "api/kernel_access.h"
 #include "driver/source.h"
+#include "support/log.h"
+#include "support/settings.h"
+#include "support/text.h"
 
 namespace einforge {
 
-struct Kernel::State {
-  std::shared_ptr<const driver::Compiled> compiled;
-};
+struct Kernel::State : aot::Artifact {};
 
 Kernel::Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -30,12 +32,20 @@ std::optional<std::string> Kernel::source() const {
   return blueprint ? std::optional(driver::print_source(*blueprint)) : std::nullopt;
 }
 
-Kernel KernelAccess::wrap(std::shared_ptr<const driver::Compiled> compiled) {
-  return Kernel(std::make_shared<const Kernel::State>(Kernel::State{std::move(compiled)}));
+void Kernel::save(const std::filesystem::path& path) const {
+  settings::validate();
+  open_log();
+  aot::save(state_->recipe, path);
+}
+
+Kernel KernelAccess::wrap(aot::Artifact artifact) {
+  return Kernel(std::make_shared<const Kernel::State>(Kernel::State{std::move(artifact)}));
 }
 
 const driver::Compiled& KernelAccess::compiled(const Kernel& kernel) {
   return *kernel.state_->compiled;
 }
+
+std::string as_utf8(std::string_view message) { return decode_text(message); }
 
 }  // namespace einforge

@@ -2,16 +2,21 @@
 
 // What the bindings need beyond the public API. Exported, but not installed and not promised.
 
-#include <memory>
+#include <string>
+#include <string_view>
 
+#include "aot/recipe.h"
 #include "driver/compile.h"
 #include "einforge/einforge.h"
 
 namespace einforge {
 
 struct EINFORGE_API KernelAccess {
-  static Kernel wrap(std::shared_ptr<const driver::Compiled> compiled);
+  static Kernel wrap(aot::Artifact artifact);
   static const driver::Compiled& compiled(const Kernel& kernel);
 };
+
+/// For a message that Python will decode: it may quote a file's name, which can be any bytes.
+EINFORGE_API std::string as_utf8(std::string_view message);
 
 }  // namespace einforge

@@ -12,7 +12,6 @@
 #include "cli/variables.h"
 #include "driver/table.h"
 #include "frontend/compute_v1.h"
-#include "frontend/einsum.h"
 #include "frontend/limits.h"
 #include "runtime/dtype.h"
 #include "runtime/view.h"
@@ -99,7 +98,7 @@ frontend::EinsumProgram open_envelope(const std::string& text) {
           compute.defines};
 }
 
-graph::Graph graph_of(frontend::EinsumProgram parts, const Parameters& parameters) {
+graph::Graph graph_of(frontend::EinsumProgram& parts, const Parameters& parameters) {
   parts.debug = parameters.debug;
   if (parameters.defines) add_defines(parts.defines, *parameters.defines);
   graph::Graph graph = frontend::build_graph(parts);
@@ -148,13 +147,15 @@ std::pair<std::string, std::string> split_assignment(const std::string& text, st
 }
 
 Program read_compute_v1(const std::string& text, const Parameters& parameters) {
-  return {.name = "kernel", .graph = graph_of(open_envelope(text), parameters), .compute_v1 = text};
+  Program program{.name = "kernel", .compute_v1 = text, .parts = open_envelope(text)};
+  program.graph = graph_of(program.parts, parameters);
+  return program;
 }
 
 Program read_program(const ProgramOptions& options, const Target& target) {
   const Variables& variables = target.variables;
   Program program{.name = "kernel"};
-  frontend::EinsumProgram parts;
+  frontend::EinsumProgram& parts = program.parts;
   Parameters parameters{variables.defines.given, variables.values.given, target.debug};
   for (const std::string& input : options.inputs) {
     split_assignment(input, "--input", "NAME=FILE or NAME=TYPE");
@@ -175,7 +176,7 @@ Program read_program(const ProgramOptions& options, const Target& target) {
     if (program.compute_v1) parts = open_envelope(*program.compute_v1);
     declare_tensors(options, parts, program);
     if (!options.outputs.empty()) parts.outputs = options.outputs;
-    program.graph = graph_of(std::move(parts), parameters);
+    program.graph = graph_of(parts, parameters);
   } catch (const ProgramError& mistake) {
     if (options.file.empty()) throw;
     fail("in '{}': {}", options.file, mistake.what());

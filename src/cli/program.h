@@ -11,6 +11,7 @@
 
 #include "cli/commands.h"
 #include "einforge/tensor.h"
+#include "frontend/einsum.h"
 #include "graph/graph.h"
 
 namespace CLI {
@@ -39,6 +40,7 @@ struct Program {
   std::map<std::string, Tensor> values;   ///< Of the inputs and constants that came from files.
   std::vector<DLTensor> constants;        ///< Follows graph.constants.
   std::optional<std::string> compute_v1;  ///< If that is what it came from.
+  frontend::EinsumProgram parts;          ///< What `graph` was made from, VAMAP aside.
 
   /// Without a plan. It refers to this Program.
   [[nodiscard]] driver::Job job(const Target& target) const;

@@ -33,9 +33,6 @@ struct Blueprint {
   /// By rising `most`, of graph.sizes[size]. There is one unless a dispatch table was given.
   std::vector<Variant> variants;
   size_t size = 0;
-  /// The constants as they were given. Another instruction set packs them otherwise, so they are
-  /// kept if, and only if, `architectures` has several.
-  std::vector<Tensor> originals;
   std::vector<std::string> architectures;  ///< The CPU entries of EINFORGE_ARCH_LIST.
 };
 

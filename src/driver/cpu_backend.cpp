@@ -7,19 +7,12 @@
 #include "driver/native_code.h"
 #include "runtime/cpu_executable.h"
 #include "runtime/dispatch.h"
-#include "runtime/view.h"
 #include "support/error.h"
 
 namespace einforge::driver {
 
 Built build_blueprint(Blueprint drawn, std::span<const DLTensor> constants) {
   const auto blueprint = std::make_shared<Blueprint>(std::move(drawn));
-  if (blueprint->architectures.size() > 1) {
-    for (const DLTensor& value : constants) {
-      runtime::copy_elements(
-          value, blueprint->originals.emplace_back(value.dtype, runtime::shape_of(value)));
-    }
-  }
   Report report;
   std::vector<runtime::Branch> branches;
   for (Variant& variant : blueprint->variants) {

@@ -21,7 +21,9 @@ Value array_of(Items&&... items) {
 }
 
 Value array_of_texts(const std::vector<std::string>& texts) {
-  return Value(std::vector<Value>(texts.begin(), texts.end()));
+  std::vector<Value> values;
+  for (const std::string& text : texts) values.emplace_back(as_utf8(text));
+  return Value(values);
 }
 
 /// (inputs..., outputs...), with all the outputs or none. Without them it returns the result, or an
@@ -59,6 +61,13 @@ Value call_with_keywords(const Kernel& kernel, Arguments& arguments) {
   return call(kernel, arguments, keywords);
 }
 
+/// (path) -> (None, warnings)
+Value save(const Kernel& kernel, Arguments& arguments) {
+  const WarningCollector collector;
+  kernel.save(arguments.path());
+  return array_of(Value(), array_of_texts(collector.warnings()));
+}
+
 /// The fields of python/einforge/_native.py's Compiled.
 Value describe(const Kernel& kernel) {
   const driver::Compiled& compiled = KernelAccess::compiled(kernel);
@@ -82,7 +91,8 @@ Value describe(const Kernel& kernel) {
       make_function([kernel](Arguments&) {
         const auto source = kernel.source();
         return source ? Value(*source) : Value();
-      }));
+      }),
+      make_function([kernel](Arguments& rest) { return save(kernel, rest); }));
 }
 
 /// (program, backend, plan, tune, debug, [name, type or sample], [name, value], [output])
@@ -115,6 +125,13 @@ Value compile(Arguments& arguments) {
   return array_of(std::move(kernel), array_of_texts(collector.warnings()));
 }
 
+/// (path) -> (kernel, warnings)
+Value load(Arguments& arguments) {
+  const WarningCollector collector;
+  Value kernel = describe(einforge::load(arguments.path()));
+  return array_of(std::move(kernel), array_of_texts(collector.warnings()));
+}
+
 /// (subscripts, operands...) -> (result, warnings)
 Value einsum(Arguments& arguments) {
   const WarningCollector collector;
@@ -130,6 +147,8 @@ Value relabel(Arguments& arguments) {
   TVMFFIObjectHandle source = arguments.tensor_object();
   DLTensor prototype = *TVMFFITensorGetDLTensorPtr(source);
   prototype.dtype.code = static_cast<uint8_t>(arguments.integer());
+  int64_t unused = 0;  // TVM-FFI gives rank 0 no strides, and then insists on some.
+  if (prototype.ndim == 0) prototype.shape = prototype.strides = &unused;
   TVMFFIObjectHandle view = nullptr;
   check(TVMFFITensorCreateUnsafeView(source, &prototype, &view));
   return Value::adopt(view);
@@ -148,5 +167,6 @@ Value version(Arguments& /*arguments*/) { return Value(einforge::version()); }
 
 EINFORGE_FFI_EXPORT(compile)
 EINFORGE_FFI_EXPORT(einsum)
+EINFORGE_FFI_EXPORT(load)
 EINFORGE_FFI_EXPORT(relabel)
 EINFORGE_FFI_EXPORT(version)

@@ -5,6 +5,8 @@
 #include <string>
 #include <tuple>
 
+#include "api/kernel_access.h"
+
 namespace einforge::ffi {
 namespace {
 
@@ -133,6 +135,13 @@ std::string_view Arguments::text() {
   return {bytes.data, bytes.size};
 }
 
+std::filesystem::path Arguments::path() {
+  const TVMFFIByteArray bytes = next_type() == kTVMFFISmallBytes
+                                    ? TVMFFISmallBytesGetContentByteArray(&take(kTVMFFISmallBytes))
+                                    : *TVMFFIBytesGetByteArrayPtr(take(kTVMFFIBytes).v_obj);
+  return std::string_view(bytes.data, bytes.size);
+}
+
 const DLTensor& Arguments::tensor() {
   if (next_type() == kTVMFFITensor) return *TVMFFITensorGetDLTensorPtr(tensor_object());
   return *static_cast<const DLTensor*>(take(kTVMFFIDLTensorPtr).v_ptr);
@@ -160,7 +169,7 @@ int invoke(const Body& body, const TVMFFIAny* arguments, int32_t count,
   } catch (const std::bad_alloc&) {
     return raise("einforge.Error", "out of memory");
   } catch (const std::exception& error) {
-    return raise("einforge.Error", error.what());
+    return raise("einforge.Error", as_utf8(error.what()));
   }
 }
 

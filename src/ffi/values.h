@@ -5,6 +5,7 @@
 #include <tvm/ffi/c_api.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <span>
 #include <stdexcept>
@@ -56,6 +57,8 @@ class Arguments {
 
   int64_t integer();
   std::string_view text();
+  /// From bytes, since a file's name need not be UTF-8.
+  std::filesystem::path path();
   const DLTensor& tensor();
   /// A tensor that is a counted object, which may be kept beyond the call.
   TVMFFIObjectHandle tensor_object();

@@ -198,10 +198,10 @@ def test_bad_setting_is_refused_by_name(monkeypatch, name, value):
         einforge.compile(MATMUL, {"a": A, "b": B})
 
 
-def test_time_to_tune_is_refused_rather_than_ignored():
-    einforge.compile(MATMUL, {"a": A, "b": B}, tune=0.0)
-    with pytest.raises(einforge.Error, match="tune must be 0"):
-        einforge.compile(MATMUL, {"a": A, "b": B}, tune=5)
+@pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf"), "5", True])
+def test_tune_takes_only_seconds(seconds):
+    with pytest.raises(einforge.Error, match="tune: expected a number of seconds"):
+        einforge.compile(MATMUL, {"a": A, "b": B}, tune=seconds)
 
 
 def test_arch_list_passes_over_gpus(monkeypatch):

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "einforge/einforge.h"
+#include "support/process.h"
 
 namespace einforge {
 namespace {
@@ -32,6 +33,17 @@ class KernelTest : public testing::TestWithParam<const char*> {
   /// memory[1:], with no strides.
   DLTensor x{memory.data(), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &length, nullptr, sizeof(float)};
 };
+
+TEST_P(KernelTest, SavesAConstantThatHasAByteOffset) {
+  const TemporaryFolder folder;
+  Options options;
+  options.backend = GetParam();
+  options.constants = {{"c", x}};
+  const Kernel kernel = compile("y[I] = x[I] * exp2(c[I])", {{"x", x}}, options);
+  memory.fill(1);
+  kernel.save(folder.path() / "kernel");
+  EXPECT_THAT(values_of(load(folder.path() / "kernel")({x})[0]), ElementsAre(4, 8, 16));
+}
 
 TEST_P(KernelTest, HonoursByteOffsetsAndKeywords) {
   const Kernel kernel = build("y[I] = x[I] * const(1.0).alter(`gain`)");

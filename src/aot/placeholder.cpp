@@ -1,1 +1,0 @@
-// PLACEHOLDER: delete when src/aot has a file.

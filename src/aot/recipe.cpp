@@ -1,0 +1,63 @@
+#include "aot/recipe.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "aot/saved.h"
+#include "driver/blueprint.h"
+#include "support/error.h"
+#include "tune/tune.h"
+
+namespace einforge::aot {
+namespace {
+
+bool is_table(const std::string& hint) {
+  const auto fields = nlohmann::json::parse(hint, nullptr, /*allow_exceptions=*/false);
+  return fields.is_object() && !fields.contains("run");
+}
+
+}  // namespace
+
+Advice Advice::made_for(const Machine& machine, std::string plan) {
+  if (is_table(plan)) return {std::move(plan)};
+  return {std::move(plan), machine.isa, machine.threads};
+}
+
+bool Advice::suits(const Machine& machine) const {
+  return isa.empty() || (isa == machine.isa && threads == machine.threads);
+}
+
+Artifact build(frontend::EinsumProgram program, const driver::Backend& backend,
+               const driver::Job& job) {
+  Artifact artifact{driver::compile(backend, job), {std::move(program)}};
+  Recipe& recipe = artifact.recipe;
+  recipe.backend = backend.name;
+  recipe.threads = job.threads;
+  const auto& blueprint = artifact.compiled->blueprint;
+  recipe.constants =
+      Originals(job.constants, blueprint ? blueprint->variants.front().constants : nullptr);
+  if (blueprint) {
+    const bool has_table = job.plan && is_table(*job.plan);
+    recipe.advice = Advice::made_for(
+        blueprint->machine, has_table ? *job.plan : artifact.compiled->report.plan.value());
+  }
+  return artifact;
+}
+
+Artifact load(const std::filesystem::path& path) {
+  SavedKernel saved = read_saved(path);
+  try {
+    const driver::Backend& backend = driver::find_backend(saved.backend);
+    const graph::Graph graph = frontend::build_graph(saved.program);
+    driver::Job job = driver::job_for(backend, {graph, saved.constants});
+    job.debug = saved.program.debug;
+    const bool follows =
+        backend.plans() && saved.advice && saved.advice->suits(driver::machine_for(job));
+    job.plan = follows ? saved.advice->plan : tune::recall(backend, job);
+    return build(std::move(saved.program), backend, job);
+  } catch (const Error& problem) {
+    fail("cannot load '{}': {}", path.string(), problem.what());
+  }
+}
+
+}  // namespace einforge::aot
