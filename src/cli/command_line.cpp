@@ -1,6 +1,7 @@
 #include "cli/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -15,7 +16,6 @@
 #include "cli/program.h"
 #include "cli/subcommands.h"
 #include "cli/variables.h"
-#include "driver/code_cache.h"
 #include "driver/version.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -28,18 +28,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kDefaultCompute =
-    R"(- einstein_v2("output0[N, M] = input0[N, M] + input1[N, M]",)"
-    R"( {"input0": "float32[1024, 512]", "input1": "float32[1024, 512]"}))";
-
 constexpr const char* kAntaresGroup = "Options of Antares's commands (none, save, eval, compile)";
-
-void clean() {
-  const auto root = settings::cache_dir();
-  if (!root) fail("there is no cache folder, since neither HOME nor EINFORGE_CACHE_DIR is set");
-  const driver::CodeCache cache(*root);
-  fmt::print("Removed {} files from {}\n", cache.clear(), cache.folder().string());
-}
 
 void add_tensor_options(CLI::App& command, ProgramOptions& options) {
   command.add_option("FILE", options.file, "The program. Without it, COMPUTE_V1");
@@ -62,6 +51,7 @@ class CommandLine {
     app_.add_flag("--debug", debug_, "Check every access, turn print() on, and keep symbols");
     for (Variable* variable : variables_.all()) add_variable(*variable);
 
+    add_antares_commands();
     CLI::App* run = command("run", "Run a program on .npy files",
                             [this] { run_file(program_, saved_, target()); });
     add_tensor_options(*run, program_);
@@ -69,7 +59,6 @@ class CommandLine {
         ->type_name("NAME=FILE")
         ->allow_extra_args(false);
     add_plan_options(*run, program_);
-    command("clean", "Remove the compiled code from the cache", clean);
     for (const auto add : {add_tuning_commands, add_export_command, add_benchmark_commands}) {
       add(app_, [this] { return target(); });
     }
@@ -85,7 +74,7 @@ class CommandLine {
     } catch (const CLI::ParseError& problem) {
       throw UsageError(problem.what() + suggestion());
     }
-    if (app_.get_subcommands().empty()) evaluate(evaluation(), target());
+    if (app_.get_subcommands().empty()) run_compute_v1(std::nullopt, target());
   }
 
  private:
@@ -100,6 +89,22 @@ class CommandLine {
             ? app_.add_flag(variable.flag, help)
             : app_.add_option(variable.flag)->description(help)->type_name(variable.type);
     if (variable.scope == Variable::Scope::Antares) option->group(kAntaresGroup);
+  }
+
+  void add_antares_commands() {
+    antares_commands_ = {
+        command("save", "Run COMPUTE_V1 as with no command, and write its source to a file",
+                [this] { run_compute_v1(file_, target()); }),
+        command("eval", "Run a saved file as it stands",
+                [this] { evaluate_file(file_, target()); }),
+        command("compile", "Make a stand-alone project of a saved file",
+                [this] { compile_file(file_, folder_, target()); })};
+    const auto is_named = [](const std::string& path) { return path.empty() ? "it is empty" : ""; };
+    for (CLI::App* added : antares_commands_) {
+      added->add_option("FILE", file_, "The kernel's C++ source")->required()->check(is_named);
+      added->footer("`einforge help` lists the variables and their flags.");
+    }
+    antares_commands_.back()->add_option("DIR", folder_, "Its folder")->required()->check(is_named);
   }
 
   void add_small_commands() {
@@ -130,8 +135,10 @@ class CommandLine {
       if (option->count() == 0) continue;
       variable->given = option->results().back();
       if (chosen != nullptr && !reads(*chosen, *variable)) {
-        throw UsageError(fmt::format("`{}` does not take {}; that is for a run with no command",
-                                     chosen->get_name(), variable->flag));
+        throw UsageError(
+            fmt::format("`{}` does not take {}; that is for a run with no command, and for "
+                        "`save`",
+                        chosen->get_name(), variable->flag));
       }
     }
     // This way the library's own settings follow, and so do the programs that it starts.
@@ -140,7 +147,8 @@ class CommandLine {
     }
   }
 
-  static bool reads(const CLI::App& command, const Variable& variable) {
+  [[nodiscard]] bool reads(const CLI::App& command, const Variable& variable) const {
+    if (std::ranges::count(antares_commands_, &command) > 0) return true;
     switch (variable.scope) {
       case Variable::Scope::Everywhere: return true;
       case Variable::Scope::Program: return command.get_option_no_throw("--constant") != nullptr;
@@ -164,21 +172,6 @@ class CommandLine {
             debug_, variables_};
   }
 
-  [[nodiscard]] Evaluation evaluation() const {
-    Evaluation evaluation;
-    evaluation.compute_v1 = variables_.compute.text().value_or(kDefaultCompute);
-    evaluation.check = variables_.check.on_or(false);
-    evaluation.verbose = variables_.verbose.on_or(true);
-    evaluation.value_path = variables_.value_path.text().value_or(".");
-    if (!fs::is_directory(evaluation.value_path)) variables_.value_path.refuse("a folder");
-    for (const std::string& sum : split_at_commas(variables_.result.text().value_or(""))) {
-      const auto value = parse_number<double>(sum);
-      if (!value) variables_.result.refuse("numbers with commas between");
-      evaluation.checksums.push_back(*value);
-    }
-    return evaluation;
-  }
-
   std::span<const char* const> words_;
   CLI::App app_{
       "Compiles tensor algebra to native kernels.\nWith no command, it compiles COMPUTE_V1, runs "
@@ -186,6 +179,9 @@ class CommandLine {
       "einforge"};
   Variables variables_;
   bool debug_ = false;
+  std::vector<CLI::App*> antares_commands_;
+  std::string file_;
+  std::string folder_;
   ProgramOptions program_;
   std::vector<std::string> saved_;
 };

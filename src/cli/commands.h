@@ -27,16 +27,16 @@ struct Target {
   const Variables& variables;
 };
 
-struct Evaluation {
-  std::string compute_v1;
-  bool check = false;
-  std::vector<double> checksums;  ///< Expected of the first outputs.
-  std::filesystem::path value_path;
-  bool verbose = true;
-};
-
 /// Antares's bare run: compiles COMPUTE_V1, runs it on a pattern, and reports checksums and time.
-void evaluate(const Evaluation& evaluation, const Target& target);
+/// `save` also writes the source to a file.
+void run_compute_v1(const std::optional<std::filesystem::path>& saved, const Target& target);
+
+/// `eval`: the same run for a saved file, as it stands.
+void evaluate_file(const std::filesystem::path& path, const Target& target);
+
+/// `compile`: makes a project of a saved file.
+void compile_file(const std::filesystem::path& path, const std::filesystem::path& folder,
+                  const Target& target);
 
 struct ProgramOptions;
 

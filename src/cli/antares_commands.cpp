@@ -1,0 +1,250 @@
+// Antares's commands: the bare run, `save`, `eval` and `compile`.
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <memory>
+#include <sstream>
+#include <utility>
+
+#include "cli/antares_tuning.h"
+#include "cli/commands.h"
+#include "cli/evaluator.h"
+#include "cli/kernel_file.h"
+#include "cli/output.h"
+#include "cli/program.h"
+#include "cli/project.h"
+#include "cli/run_guard.h"
+#include "cli/subject.h"
+#include "driver/blueprint.h"
+#include "driver/compile.h"
+#include "driver/source.h"
+#include "frontend/envelope_text.h"
+#include "runtime/threads.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/log.h"
+#include "support/process.h"
+#include "support/text.h"
+
+namespace einforge::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kDefaultCompute =
+    R"(- einstein_v2("output0[N, M] = input0[N, M] + input1[N, M]",)"
+    R"( {"input0": "float32[1024, 512]", "input1": "float32[1024, 512]"}))";
+
+/// FORMAT.
+class Formatter {
+ public:
+  explicit Formatter(const Variable& format) {
+    if (!format.on_or(false)) return;
+    program_ = find_program({"clang-format"});
+    if (!program_) {
+      fail("{} needs clang-format on the PATH (on Debian, `apt install clang-format`)",
+           format.spelling());
+    }
+  }
+
+  std::string operator()(const std::string& source) const {
+    if (!program_) return source;
+    const TemporaryFolder folder;
+    const fs::path path = folder.path() / "kernel.cpp";
+    write_file(path, source);
+    // Programs read the comments, so they must stay whole.
+    const Finished finished = run_program(
+        {*program_, "-i",
+         "--style={BasedOnStyle: LLVM, ReflowComments: false, SortIncludes: false}", path});
+    if (finished.status != 0) fail("clang-format failed: {}", trim(finished.output));
+    return read_file(path, 16 * source.size());
+  }
+
+ private:
+  std::optional<fs::path> program_;
+};
+
+/// As one line of a comment.
+std::string without_controls(std::string_view text) {
+  std::string line = decode_text(text);
+  std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
+  return std::string(trim(line));
+}
+
+std::optional<std::string> values_of(const Variables& variables) {
+  const auto text = variables.values.text();
+  if (!text) return std::nullopt;
+  return without_controls(fmt::to_string(fmt::join(split_at_commas(*text), ",")));
+}
+
+int threads_of(const Target& target) {
+  return target.backend.threads.value_or(target.threads.value_or(runtime::default_threads().count));
+}
+
+void print_source(std::string_view source) { fmt::print("{0}\n{1}\n{0}\n", rule(), trim(source)); }
+
+/// Turns what was built for COMPUTE_V1 into a saved kernel.
+class SourceWriter {
+ public:
+  SourceWriter(const Program& program, const Target& target)
+      : format_(target.variables.format),
+        header_{std::string(target.backend.name),
+                without_controls(target.variables.device_name.text().value_or("default")),
+                {},
+                frontend::on_one_line(*program.compute_v1, program.graph.defines),
+                values_of(target.variables)} {}
+
+  /// The header has the plan that the code follows, and not a hint that was passed over.
+  [[nodiscard]] std::string text_of(const driver::Blueprint& blueprint) const {
+    Header header = header_;
+    if (blueprint.hint) {
+      header.config = config_text(blueprint.variants.size() > 1
+                                      ? *blueprint.hint
+                                      : plan::to_json(blueprint.variants.front().planned.plan));
+    }
+    return with_header(format_(driver::print_source(blueprint)), header);
+  }
+
+  /// For a backend that has no source, what it says of itself takes the code's place.
+  [[nodiscard]] std::string text_of(const driver::Compiled& compiled,
+                                    const Interface& globals) const {
+    if (compiled.blueprint) return text_of(*compiled.blueprint);
+    std::string comments = fmt::format("// GLOBALS: {}\n", to_string(globals));
+    std::istringstream lines(compiled.report.explanation);
+    for (std::string line; std::getline(lines, line);) comments += "// " + line + "\n";
+    return with_header(comments, header_);
+  }
+
+ private:
+  Formatter format_;
+  Header header_;
+};
+
+/// Reads a saved file for a command that takes it as it stands.
+KernelFile open_saved(const fs::path& path, std::string_view command, const Target& target,
+                      std::vector<const Variable*> unused) {
+  warn_of_meaningless_variables();
+  KernelFile file = read_kernel_file(path);
+  const Variables& variables = target.variables;
+  const std::string& backend = file.header.backend;
+  if (!backend.empty() && backend != target.backend.name) {
+    warn(fmt::format("'{}' was saved for {}, but the backend is {}", file.name, backend,
+                     target.backend.name));
+  }
+  // Antares's users export COMPUTE_V1 and the like for a whole session, so those are no surprise.
+  for (const Variable* variable : {&variables.compute, &variables.defines, &variables.format,
+                                   &variables.device_name, &variables.batch, &variables.progress}) {
+    if (variable->given) unused.push_back(variable);
+  }
+  unused.insert(unused.end(), {&variables.step, &variables.config, &variables.commit});
+  if (values_of(variables) != file.header.values) unused.push_back(&variables.values);
+  for (const Variable* variable : unused) {
+    if (variable->text().value_or("0") == "0") continue;
+    warn(fmt::format("{} has no effect: `{}` takes the file as it stands", variable->spelling(),
+                     command));
+  }
+  return file;
+}
+
+/// The program in a file's header. Only a check cannot do without it.
+std::optional<Program> program_of(const KernelFile& file, bool is_needed) {
+  if (!file.header.compute_v1) return std::nullopt;
+  try {
+    return read_compute_v1(*file.header.compute_v1, {.values = file.header.values});
+  } catch (const Error& problem) {
+    if (is_needed) fail("in the COMPUTE_V1 of '{}': {}", file.name, problem.what());
+    warn(fmt::format("gflops are not counted, for in the COMPUTE_V1 of '{}': {}", file.name,
+                     problem.what()));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void run_compute_v1(const std::optional<fs::path>& saved, const Target& target) {
+  const Variables& variables = target.variables;
+  warn_of_meaningless_variables();
+  const Evaluation evaluation(variables);
+  const AntaresTuning tuning(target);
+  const bool shows_source = variables.verbose.on_or(true) && !tuning.shows_only_bar();
+  const bool runs = !variables.code_only.on_or(false);
+  if (saved && !target.backend.plans()) {
+    fail("backend '{}' has no source to save", target.backend.name);
+  }
+  if (saved) check_writable(*saved);
+
+  const Program program =
+      read_compute_v1(variables.compute.text().value_or(kDefaultCompute),
+                      {variables.defines.text(), variables.values.text(), target.debug});
+  const SourceWriter writer(program, target);
+  const Interface globals = globals_of(program.graph);
+  std::optional<Evaluator> evaluator;
+  if (runs) evaluator.emplace(evaluation, globals, &program.graph);
+
+  driver::Job job = driver::job_for(target.backend, program.job(target));
+  const AntaresTuning::OnImprovement save_now = [&](const std::string& plan,
+                                                    const Performance& performance) {
+    driver::Job better = job;
+    better.plan = plan;
+    const driver::Blueprint blueprint = driver::draw_blueprint(better, driver::machine_for(better));
+    write_file(*saved, writer.text_of(blueprint) + trailer(performance));
+  };
+  tune::Settings settings{.run_timeout = evaluation.timeout};
+  if (evaluator) settings.samples = evaluator->inputs();
+  AntaresTuning::Choice choice =
+      tuning.choose(job, std::move(settings), saved ? save_now : nullptr);
+  job.plan = choice.plan;
+
+  const auto compiled = driver::compile(target.backend, job);
+  // Only the printed source lets the evaluator in between kernels.
+  const bool runs_source = evaluation.dumps > 0 && compiled->blueprint;
+  std::string source;
+  if (shows_source || saved || runs_source) source = writer.text_of(*compiled, globals);
+  if (shows_source) print_source(source);
+  if (evaluator) {
+    const std::unique_ptr<Subject> subject =
+        runs_source
+            ? subject_of(parse_kernel_file(source, "kernel.cpp"), threads_of(target), target.debug)
+            : subject_of(compiled, program.graph);
+    choice.performance.seconds = evaluator->evaluate(*subject, !tuning.shows_only_bar());
+  }
+  if (!saved) return;
+  write_file(*saved,
+             choice.performance.seconds > 0 ? source + trailer(choice.performance) : source);
+}
+
+void evaluate_file(const fs::path& path, const Target& target) {
+  const Variables& variables = target.variables;
+  const Evaluation evaluation(variables);
+  const bool shows_source = variables.verbose.on_or(true);
+  const bool runs = !variables.code_only.on_or(false);
+  const KernelFile file = open_saved(path, "eval", target, {});
+  const std::optional<Program> program = program_of(file, evaluation.check);
+  std::optional<Evaluator> evaluator;
+  if (runs) evaluator.emplace(evaluation, file.globals, program ? &program->graph : nullptr);
+
+  if (shows_source) print_source(file.text);
+  std::unique_ptr<Subject> subject;
+  try {
+    subject = subject_of(file, threads_of(target), target.debug);
+  } catch (const Error&) {
+    fmt::print("{}", kNoResult);
+    throw;
+  }
+  if (evaluator) evaluator->evaluate(*subject, true);
+}
+
+void compile_file(const fs::path& path, const fs::path& folder, const Target& target) {
+  const Variables& variables = target.variables;
+  const KernelFile file = open_saved(path, "compile", target,
+                                     {&variables.check, &variables.result, &variables.value_path,
+                                      &variables.dumps, &variables.timeout});
+  write_project(file, folder, target.backend.threads ? target.backend.threads : target.threads,
+                target.debug);
+  if (variables.verbose.on_or(true)) {
+    fmt::print("Wrote a project to '{}', where `make` builds and runs it.\n", folder.string());
+  }
+}
+
+}  // namespace einforge::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "support/files.h"
+
+namespace einforge::cli {
+
+/// Replaces a file all at once.
+inline void write_file(const std::filesystem::path& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(text);
+  file.sync();
+  file.commit();
+}
+
+/// Refuses, ahead of long work, a path that write_file() would. It changes nothing.
+inline void check_writable(const std::filesystem::path& path) {
+  // Opening and closing a pipe would end its reader.
+  if (std::error_code ignored; std::filesystem::is_fifo(path, ignored)) return;
+  const AtomicFile never_committed(path);
+}
+
+}  // namespace einforge::cli
