@@ -1,42 +1,32 @@
 """The `einforge` command: Antares's bare run, the small commands, and `run`."""
 
-import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from antares_runs import MATVEC, MATVEC_SUM, RULE, checksum, compute, pattern, results
 
 import einforge
 
-MATVEC = '- einstein_v2("r[P] +=! v[Q] * m[P, Q]", {"v": "float32[9]", "m": "float32[6, 9]"})'
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def pattern(number, *shape):
-    return ((np.arange(np.prod(shape)) + number + 1) % 71).reshape(shape)
-
-
-def checksum(values):
-    return float(((np.arange(values.size) + 1) % 83) @ values.ravel())
-
-
-def results(done):
-    return json.loads(re.search(r"^\[EvalAgent\] Results = (.*)$", done.stdout, re.M)[1])
-
-
-def compute(program, outputs=(), **inputs):
-    return f"- einstein_v2({program!r}, {inputs!r}, {list(outputs)!r})"
-
-
-MATVEC_SUM = checksum(pattern(0, 6, 9) @ pattern(1, 9))
 
 
 @pytest.mark.parametrize("name", ["c-scpu", "c-mcpu", "c-mcpu_avx512", "CPU", "interpreter"])
 def test_report(command, name):
     done = command(BACKEND=name, COMPUTE_V1=MATVEC, CHECK="1")
     lines = done.stdout.splitlines()
-    assert lines[0] == "// GLOBALS: m:float32[6, 9], v:float32[9] -> r:float32[6]"
+    assert lines[:5] == [
+        RULE,
+        "// GLOBALS: m:float32[6, 9], v:float32[9] -> r:float32[6]",
+        f"// BACKEND: {name.lower()} (default)",
+        "// CONFIG: null",
+        f"// COMPUTE_V1: {MATVEC}",
+    ]
+    assert lines[-3] == RULE and ("// LOCAL: " in done.stdout) == (name != "interpreter")
     assert lines[-2].startswith(f'[EvalAgent] Results = {{"K/0": {MATVEC_SUM}, "TPR": ')
     last = r"\[Antares\] Average time cost / run = (\S+) sec, (\S+) gflops. \(Checked: True\)"
     seconds, gflops = map(float, re.fullmatch(last, lines[-1]).groups())
@@ -111,6 +101,83 @@ def test_flag_wins_over_variable(command):
     assert "// BACKEND: c-scpu" in done.stdout and "Checked: None" in done.stdout
 
 
+def test_vamap_sets_sizes_and_scalars(command):
+    text = compute("y[P] = x[P] * const(0.25).alter(`gain`)", x="float32[rows:4]")
+    assert results(command(COMPUTE_V1=text))["K/0"] == checksum(pattern(0, 4) / 4)
+    done = command(COMPUTE_V1=text, VAMAP="gain: 2.5, rows:7", CHECK="1")
+    assert results(done)["K/0"] == checksum(pattern(0, 7) * 2.5)
+    assert "// GLOBALS: x:float32[7] -> y:float32[7]" in done.stdout
+    for values, message in [
+        ("gain:lots", "cannot hold"),
+        ("rows:-1", "from 0"),
+        ("gian:1", "mean"),
+    ]:
+        assert message in command(COMPUTE_V1=text, VAMAP=values, status=1).stderr
+
+
+def test_defines_variable_wins_over_the_programs(command):
+    text = '- einstein_v2("y[P] = x[P].call(`f`)", {"x": "float32[5]"}, defines={"f(v)": "(v) * K", "K": 2})'  # noqa: E501
+    assert results(command(COMPUTE_V1=text))["K/0"] == checksum(pattern(0, 5) * 2)
+    done = command(COMPUTE_V1=text, DEFINES='{"K": 3}')
+    assert results(done)["K/0"] == checksum(pattern(0, 5) * 3)
+
+
+def test_debug_turns_print_on(command):
+    text = compute("y[P] = print(x[P] + 1000.0)", x="float32[1]")
+    quiet = command(COMPUTE_V1=text, VERBOSE="0")
+    assert len((quiet.stdout + quiet.stderr).splitlines()) == 2
+    done = command("--debug", COMPUTE_V1=text, VERBOSE="0")
+    assert (done.stdout + done.stderr).count("1001") == 2  # Printed once, and the checksum.
+
+
+def test_code_only_does_not_run(command):
+    fails_when_run = compute("y[P] = t[i[P] - 1]", t="float32[4]", i="int32[4]")
+    assert command(COMPUTE_V1=fails_when_run, CODE_ONLY="1").stdout.endswith(RULE + "\n")
+
+
+def test_meaningless_variables_are_named_but_not_shown(command):
+    variables = dict.fromkeys(["DEVICE_ID", "TUNER", "HARDWARE_CONFIG", "TVM", "WORKDIR"], "secret")
+    done = command(COMPUTE_V1=MATVEC, **variables)
+    assert all(f"{name} has no effect" in done.stderr for name in variables)
+    assert results(done)["K/0"] == MATVEC_SUM and "secret" not in done.stderr
+
+
+def test_other_commands_leave_generic_variables_alone(command):
+    Path("p.ein").write_text("y[P] = P where P in 2")
+    names = ["CONFIG", "STEP", "FORMAT", "DEFINES", "BATCH", "PROGRESS", "COMMIT", "WORKDIR"]
+    done = command("run", "p.ein", **dict.fromkeys(names, "Release"))
+    assert (done.stdout, done.stderr) == ("y: int32[2] = [0, 1]\n", "")
+
+
+def test_driver_path_is_the_cache_folder(command):
+    command(COMPUTE_V1=MATVEC, ANTARES_DRIVER_PATH="by variable")
+    command("--cache-dir", "by flag", COMPUTE_V1=MATVEC, ANTARES_DRIVER_PATH="unused")
+    assert list(Path("by variable/code").iterdir()) and list(Path("by flag/code").iterdir())
+    assert not Path("unused").exists()
+    command("clean", ANTARES_DRIVER_PATH="by variable")
+    assert not list(Path("by variable/code").iterdir())
+
+
+def test_exec_passes_on_its_words_and_status(command):
+    code = "import sys; print(sys.executable, sys.argv[1:]); sys.exit(7)"
+    words = ["--help", "--backend", "--", "run", "a b"]
+    assert command("exec", "-c", code, *words, status=7).stdout == f"{sys.executable} {words}\n"
+
+
+@pytest.mark.parametrize("is_native", [False, True])
+def test_linked_as_antares(command, command_path, is_native):
+    native = Path(command("pwd").stdout.strip(), "bin", "einforge")
+    Path("antares").symlink_to(native if is_native else command_path)
+
+    def antares(*arguments, **variables):
+        options = {"capture_output": True, "text": True, "check": True}
+        return subprocess.run(["./antares", *arguments], env=os.environ | variables, **options)
+
+    assert results(antares(COMPUTE_V1=MATVEC))["K/0"] == MATVEC_SUM
+    assert antares("pwd").stdout == command("pwd").stdout
+    assert antares("exec", "-c", "print(6 * 7)").stdout == "42\n"
+
+
 def test_small_commands(command):
     assert {"cpu", "interpreter", "c-scpu", "c-mcpu"} <= set(command("backends").stdout.split("\n"))
     assert command("check-backend").stdout == "c-mcpu\n"
@@ -133,6 +200,23 @@ def test_small_commands(command):
         ([], {"CPU_THREADS": "0"}, 2, "CPU_THREADS must be a whole number"),
         ([], {"RESULT": "1;2"}, 2, "RESULT must be numbers"),
         (["--value-path", "nowhere"], {}, 2, "--value-path must be a folder"),
+        (["backends", "--compute", MATVEC], {}, 2, "`backends` does not take --compute"),
+        (["run", "p.ein", "--compute", MATVEC], {}, 2, "not both"),
+        (["run", "p.ein", "--tune", "-1"], {}, 2, "--tune must be 0 or more"),
+        (["run", "p.ein", "--tune", "1", "--plan", "p.json"], {}, 2, "excludes"),
+        (["run", "-i", "m=float32[2]", "-i", "m=float32[3]"], {"COMPUTE_V1": MATVEC}, 2, "twice"),
+        (["run", "-c", "m=float32[6, 9]"], {"COMPUTE_V1": MATVEC}, 2, "needs values"),
+        (["save"], {}, 2, "FILE"),
+        (["save", ""], {}, 2, "empty"),
+        (["compile", "k.cpp"], {}, 2, "DIR"),
+        ([], {"DEFINES": "-DFAST"}, 2, "DEFINES must be a JSON object"),
+        ([], {"DEFINES": '{"A": [1]}'}, 2, "'A' must be a string or a number"),
+        ([], {"VAMAP": "rows=3"}, 2, "VAMAP must be NAME:VALUE"),
+        ([], {"VAMAP": "rows:3"}, 1, "no named size or `alter` scalar 'rows'"),
+        ([], {"FORMAT": "json"}, 2, "FORMAT must be 0 or 1"),
+        ([], {"FORMAT": "1", "PATH": "/nowhere"}, 1, "FORMAT needs clang-format"),
+        ([], {"AB_DEBUG": "-1"}, 2, "AB_DEBUG must be a whole number"),
+        ([], {"EXPECTED_TIMEOUT": "0"}, 2, "EXPECTED_TIMEOUT must be a number of seconds"),
         ([], {"EINFORGE_NUM_THREADS": "-1"}, 1, "EINFORGE_NUM_THREADS"),
         (["check-backend"], {"BACKEND": "c-cuda"}, 1, "not available"),
         ([], {"COMPUTE_V1": compute("y[P] = nothing[P]")}, 1, "nothing"),
@@ -157,6 +241,21 @@ def test_run_prints_the_last_result(command, encoding):
     Path("p.ein").write_bytes("# Größe\r\nt[P] = x[P] * 2\r\n\r\ny[P] = t[P] + 1".encode(encoding))
     np.save("x.npy", np.int32([1, 2]))
     assert command("run", "-i", "x=x.npy", "p.ein").stdout == "y: int32[2] = [3, 5]\n"
+
+
+def test_run_compute_v1_with_a_constant(command):
+    np.save("m.npy", np.eye(2, 3, dtype="float32"))
+    np.save("v.npy", np.float32([4, 5, 6]))
+    Path("p.txt").write_text(MATVEC, encoding="utf-16")
+    tensors = ["-c", "m=m.npy", "-i", "v=v.npy"]
+    assert command("run", *tensors, COMPUTE_V1=MATVEC).stdout == "r: float32[2] = [4, 5]\n"
+    assert command("run", *tensors, "p.txt").stdout == "r: float32[2] = [4, 5]\n"
+
+
+def test_run_fills_a_typed_input_with_the_pattern(command):
+    Path("p.ein").write_text("y[P] = x[P] * 2")
+    done = command("run", "p.ein", "-i", "x=float32[n:5]", "--vamap", "n:3")
+    assert done.stdout == "y: float32[3] = [2, 4, 6]\n"
 
 
 def test_run_names_the_file_and_line_of_a_mistake(command):
