@@ -165,7 +165,7 @@ std::optional<Program> program_of(const KernelFile& file, bool is_needed) {
 void run_compute_v1(const std::optional<fs::path>& saved, const Target& target) {
   const Variables& variables = target.variables;
   warn_of_meaningless_variables();
-  const Evaluation evaluation(variables);
+  const Evaluation evaluation(variables, target.debug);
   const AntaresTuning tuning(target);
   const bool shows_source = variables.verbose.on_or(true) && !tuning.shows_only_bar();
   const bool runs = !variables.code_only.on_or(false);
@@ -216,7 +216,7 @@ void run_compute_v1(const std::optional<fs::path>& saved, const Target& target) 
 
 void evaluate_file(const fs::path& path, const Target& target) {
   const Variables& variables = target.variables;
-  const Evaluation evaluation(variables);
+  const Evaluation evaluation(variables, target.debug);
   const bool shows_source = variables.verbose.on_or(true);
   const bool runs = !variables.code_only.on_or(false);
   const KernelFile file = open_saved(path, "eval", target, {});

@@ -43,16 +43,24 @@ void fill_from_file(const Tensor& tensor, const TensorType& input, const fs::pat
   }
 }
 
-/// After the warm-up: the mean over about a second.
-double seconds_per_run(Subject& subject, std::optional<double> timeout) {
-  const auto mean_of = [&](int runs) {
+/// The mean seconds of several runs.
+double time_runs(Subject& subject, int runs, std::optional<double> timeout, bool dumps = false) {
+  try {
     const RunGuard guard(timeout ? std::optional(*timeout * runs) : std::nullopt);
     const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < runs; ++i) subject.run(false);
+    for (int i = 0; i < runs; ++i) subject.run(dumps);
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
-  };
-  const double once = mean_of(1);
-  return once > 2 ? once : mean_of(static_cast<int>(std::clamp(1 / once, 1.0, 10000.0)));
+  } catch (const Error&) {
+    fmt::print("{}", kNoResult);
+    throw;
+  }
+}
+
+/// After the warm-up: the mean over about a second.
+double seconds_per_run(Subject& subject, std::optional<double> timeout) {
+  const double once = time_runs(subject, 1, timeout);
+  if (once > 2) return once;
+  return time_runs(subject, static_cast<int>(std::clamp(1 / once, 1.0, 10000.0)), timeout);
 }
 
 /// As Python's json module writes a float.
@@ -76,8 +84,9 @@ void print_report(const std::vector<double>& checksums, double seconds, double f
 
 }  // namespace
 
-Evaluation::Evaluation(const Variables& variables)
-    : check(variables.check.on_or(false)),
+Evaluation::Evaluation(const Variables& variables, bool debug)
+    : times_first_run(debug),
+      check(variables.check.on_or(false)),
       value_path(variables.value_path.text().value_or(".")),
       dumps(variables.dumps.whole_number(0, 10000).value_or(0)) {
   if (!fs::is_directory(value_path)) variables.value_path.refuse("a folder");
@@ -157,17 +166,8 @@ std::vector<std::string> Evaluator::compare_with_reference(const Subject& subjec
 }
 
 double Evaluator::evaluate(Subject& subject, bool reports) const {
-  const auto run_once = [&](bool dumps) {
-    try {
-      const RunGuard guard(evaluation_.timeout);
-      subject.run(dumps);
-    } catch (const Error&) {
-      fmt::print("{}", kNoResult);
-      throw;
-    }
-  };
   give_inputs(subject);
-  run_once(evaluation_.dumps > 0);
+  double seconds = time_runs(subject, 1, evaluation_.timeout, evaluation_.dumps > 0);
 
   // Results are judged after one run, since further ones would add to a scatter's target.
   std::vector<double> checksums;
@@ -179,8 +179,8 @@ double Evaluator::evaluate(Subject& subject, bool reports) const {
   std::string_view checked = failures.empty() ? "True" : "False";
   if (!reference_ && evaluation_.checksums.empty()) checked = "None";
 
-  for (int i = 1; i < evaluation_.dumps; ++i) run_once(true);
-  const double seconds = seconds_per_run(subject, evaluation_.timeout);
+  if (evaluation_.dumps > 1) time_runs(subject, evaluation_.dumps - 1, evaluation_.timeout, true);
+  if (!evaluation_.times_first_run) seconds = seconds_per_run(subject, evaluation_.timeout);
   if (reports) print_report(checksums, seconds, flops_, checked);
   if (!failures.empty()) fail("the check failed: {}", fmt::join(failures, "; "));
   return seconds;

@@ -18,8 +18,9 @@ namespace einforge::cli {
 
 struct Evaluation {
   /// Refuses bad values as wrong usage.
-  explicit Evaluation(const Variables& variables);
+  Evaluation(const Variables& variables, bool debug);
 
+  bool times_first_run;  ///< Rather than repeat it, and all that it prints.
   bool check;
   std::vector<double> checksums;  ///< Expected of the first outputs.
   std::filesystem::path value_path;

@@ -78,7 +78,7 @@ class Reader {
         ++line_;
         read_line(line);
       }
-      for (const LocalKernel& kernel : file_.kernels) check_reads(kernel);
+      if (has_globals_) check_reads();
     } catch (const Error& problem) {
       fail("in '{}', line {}: {}", file_.name, line_, problem.what());
     }
@@ -158,12 +158,14 @@ class Reader {
     }
   }
 
-  void check_reads(const LocalKernel& kernel) {
-    line_ = kernel.line;
-    for (const TensorType& tensor : kernel.interface.inputs) {
-      if (filled_.contains(tensor.name) || tensor.count() == 0) continue;
-      fail("{} reads '{}', which is not in GLOBALS and which no kernel writes", kernel.name,
-           tensor.name);
+  void check_reads() {
+    for (const LocalKernel& kernel : file_.kernels) {
+      line_ = kernel.line;
+      for (const TensorType& tensor : kernel.interface.inputs) {
+        if (filled_.contains(tensor.name) || tensor.count() == 0) continue;
+        fail("{} reads '{}', which is not in GLOBALS and which no kernel writes", kernel.name,
+             tensor.name);
+      }
     }
   }
 

@@ -201,7 +201,8 @@ def test_failed_index_check_stops_eval_and_the_project(command):
 
 def test_project_runs_every_kernel_alone(command):
     program = (
-        "s[C] +=! x[R, C] * n[R]; y[R, C] = x[R, C] - s[C] + C; h[C] = (s[C] / -256).cast(`float16`);"
+        "s[C] +=! x[R, C] * n[R]; y[R, C] = x[R, C] - s[C] + C;"
+        "h[C] = (s[C] / -256).cast(`float16`);"
         "b[C] = (s[C] * C).cast(`bfloat16`); int[] +=! n[R].cast(`int64`) + z[R].cast(`int64`)"
     )
     tensors = {"x": "float32[64, 48]", "n": "int32[64]", "z": "int8[64]"}
