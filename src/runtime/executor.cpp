@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <limits>
 #include <new>
 #include <utility>
@@ -54,6 +55,35 @@ class Layout {
   int64_t end_;
 };
 
+/// For ordinary calls, in which it compiles to nothing.
+struct NoWatch {
+  void start(size_t /*launch*/) {}
+  void stop() {}
+};
+
+/// Only the calling thread uses it.
+class Stopwatch {
+ public:
+  explicit Stopwatch(std::vector<double>& seconds) : seconds_(seconds) {}
+
+  void start(size_t launch) {
+    stop();
+    running_ = &seconds_[launch];
+  }
+
+  void stop() {
+    const auto now = std::chrono::steady_clock::now();
+    if (running_ != nullptr) *running_ += std::chrono::duration<double>(now - since_).count();
+    running_ = nullptr;
+    since_ = now;
+  }
+
+ private:
+  std::vector<double>& seconds_;
+  double* running_ = nullptr;
+  std::chrono::steady_clock::time_point since_;
+};
+
 }  // namespace
 
 /// A Launch that has tasks, with its expressions evaluated.
@@ -63,6 +93,7 @@ struct Executor::Step {
   bool parallel;
   std::vector<Location> buffers;
   std::vector<int64_t> scalars;
+  size_t launch = 0;  ///< Its position in the phase.
 };
 
 /// Scratch is the shared blocks, then a region for each thread: its Claims, the buffer addresses
@@ -80,17 +111,23 @@ struct Executor::Schedule {
   }
 };
 
+template <class Watch>
 class Executor::Run {
  public:
   Run(const Schedule& schedule, std::span<void* const> arguments, std::span<void* const> constants,
-      std::byte* scratch)
-      : schedule_(schedule), arguments_(arguments), constants_(constants), scratch_(scratch) {}
+      std::byte* scratch, Watch& watch)
+      : schedule_(schedule),
+        arguments_(arguments),
+        constants_(constants),
+        scratch_(scratch),
+        watch_(watch) {}
 
   void execute(int threads) {
     if (threads == 1) {
       run_alone(0, schedule_.steps.size());
     } else {
       run_alone(0, schedule_.team_begin);
+      watch_.start(schedule_.steps[schedule_.team_begin].launch);  // It pays to wake the team.
       for (int rank = 0; rank < threads; ++rank) new (region(rank)) Claims();
       run_team(
           threads,
@@ -98,6 +135,7 @@ class Executor::Run {
           this);
       run_alone(schedule_.team_end, schedule_.steps.size());
     }
+    watch_.stop();
     if (const std::string* message = failure_.load()) {
       fail("{} (index {}, extent {})", *message, fault_[0], fault_[1]);
     }
@@ -142,6 +180,7 @@ class Executor::Run {
   void run_alone(size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
       const Step& step = schedule_.steps[i];
+      watch_.start(step.launch);
       run_tasks(step, locate_buffers(step, 0), 0, step.tasks);
     }
   }
@@ -154,6 +193,7 @@ class Executor::Run {
         member.wait_for_team();
       }
       if (step.parallel) {
+        if (member.rank == 0) watch_.start(step.launch);
         claims(member.rank).taken[1 - turn].store(0, std::memory_order_relaxed);
         share_tasks(step, member, turn);
         turn = 1 - turn;
@@ -188,6 +228,7 @@ class Executor::Run {
   std::span<void* const> arguments_;
   std::span<void* const> constants_;
   std::byte* scratch_;
+  Watch& watch_;
   std::atomic<const std::string*> failure_ = nullptr;
   std::array<int64_t, 2> fault_{};
 };
@@ -231,6 +272,7 @@ Executor::Schedule Executor::derive_schedule(std::span<const int64_t> values) co
       fail("the sizes are too large: computing '{}' takes {} tasks", launch.label, tasks);
     }
     Step step{&routines_.at(launch.function), tasks, launch.parallel && tasks > 1, {}, {}};
+    step.launch = &launch - phase_.launches.data();
     for (const ir::Expr& scalar : launch.scalars) step.scalars.push_back(value_of(scalar));
 
     Layout own(kClaimsBytes + static_cast<int64_t>(launch.buffers.size() * sizeof(void*)));
@@ -254,13 +296,29 @@ Executor::Schedule Executor::derive_schedule(std::span<const int64_t> values) co
   return schedule;
 }
 
-void Executor::run(std::span<void* const> arguments, std::span<void* const> constants,
-                   std::span<const int64_t> values) const {
+template <class Watch>
+void Executor::run_watched(std::span<void* const> arguments, std::span<void* const> constants,
+                           std::span<const int64_t> values, Watch& watch) const {
   const auto schedule = schedule_(values);
   // Even a launch of few tasks gets the whole team: libgomp ends the workers that a team omits.
   const int threads = schedule->has_team() ? threads_.for_this_call() : 1;
   const Scratch scratch(schedule->scratch_bytes(threads));
-  Run(*schedule, arguments, constants, scratch.data()).execute(threads);
+  Run<Watch>(*schedule, arguments, constants, scratch.data(), watch).execute(threads);
+}
+
+void Executor::run(std::span<void* const> arguments, std::span<void* const> constants,
+                   std::span<const int64_t> values) const {
+  NoWatch watch;
+  run_watched(arguments, constants, values, watch);
+}
+
+std::vector<double> Executor::time_launches(std::span<void* const> arguments,
+                                            std::span<void* const> constants,
+                                            std::span<const int64_t> values) const {
+  std::vector<double> seconds(phase_.launches.size());
+  Stopwatch watch(seconds);
+  run_watched(arguments, constants, values, watch);
+  return seconds;
 }
 
 int64_t Executor::scratch_bytes(std::span<const int64_t> values) const {

@@ -33,14 +33,23 @@ class Executor {
   void run(std::span<void* const> arguments, std::span<void* const> constants,
            std::span<const int64_t> values) const;
 
+  /// As run(), but returns the seconds of each launch, which end when its last thread is done.
+  [[nodiscard]] std::vector<double> time_launches(std::span<void* const> arguments,
+                                                  std::span<void* const> constants,
+                                                  std::span<const int64_t> values) const;
+
   /// What a run on all its threads borrows.
   [[nodiscard]] int64_t scratch_bytes(std::span<const int64_t> values) const;
 
  private:
   struct Step;
   struct Schedule;
+  template <class Watch>
   class Run;
 
+  template <class Watch>
+  void run_watched(std::span<void* const> arguments, std::span<void* const> constants,
+                   std::span<const int64_t> values, Watch& watch) const;
   [[nodiscard]] Schedule derive_schedule(std::span<const int64_t> values) const;
 
   ir::Phase phase_;

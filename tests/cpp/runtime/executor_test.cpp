@@ -101,6 +101,17 @@ TEST_P(ExecutorTest, EachTaskOfEachLaunchRunsOnce) {
   }
 }
 
+TEST_P(ExecutorTest, ATimedRunDoesTheSameWorkAndTimesTheLaunchesThatRan) {
+  for (const bool parallel : {false, true, true, false, true, false}) add(kCount, parallel);
+  phase.launches[2].tasks = ir::index(0);
+  std::vector<int64_t> data(100'000);
+  const auto ran = testing::Gt(0);
+  EXPECT_THAT(
+      executor().time_launches(std::array<void*, 1>{data.data()}, {}, std::array{std::ssize(data)}),
+      testing::ElementsAre(ran, ran, 0, ran, ran, ran));
+  EXPECT_EQ(data, std::vector<int64_t>(data.size(), 5));
+}
+
 TEST_P(ExecutorTest, ALaunchSeesAllThatTheEarlierOnesWrote) {
   phase.shared_bytes = {n * 8};
   const Slot argument{Space::Argument, 0};
