@@ -1,1 +1,0 @@
-// PLACEHOLDER: delete when src/bench has a file.
