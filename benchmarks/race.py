@@ -1,14 +1,15 @@
 """Times einforge beside PyTorch eager, torch.compile and NumPy, and prints a Markdown table.
 
-docs/performance.md gives the method. Run it on an idle machine.
+docs/performance.md gives the method. Run it on an idle machine. The result that --output saves is
+for `einforge plot speedups` and `einforge diff`.
 """
 
 import argparse
 import ctypes
 import functools
 import itertools
+import json
 import os
-import re
 import statistics
 import tempfile
 import time
@@ -22,15 +23,17 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "24")
 os.environ.setdefault("TORCHINDUCTOR_FREEZING", "1")
 
+import numpy as np
 import torch
-from variety import VARIETY
-from workloads import SUITE, Workload
+from workloads import FOLDER, Json, Workload, list_cases, workload_of
 
 import einforge
 
 Call = Callable[[], object]
 ROUNDS = 7
 TURN_SECONDS = 0.04
+# For the norm of the error, relative to that of the float64 result. Integers must be equal.
+TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 
 
 class Frozen(torch.nn.Module):
@@ -51,29 +54,31 @@ def variables(work: Workload) -> dict[str, torch.Tensor]:
     return {name: x for name, x in work.inputs.items() if name not in work.constants}
 
 
-def peer_calls(work: Workload) -> dict[str, Call]:
-    calls: dict[str, Call] = {"eager": functools.partial(work.reference, *work.inputs.values())}
-    if work.numpy:
-        calls["NumPy"] = functools.partial(work.numpy, *(x.numpy() for x in work.inputs.values()))
+def peer_calls(work: Workload) -> list[tuple[str, Call]]:
+    calls = [("PyTorch eager", functools.partial(work.reference, *work.inputs.values()))]
     torch.compiler.reset()
     for mode in ["default", "max-autotune"] if work.constants else ["default"]:
         compiled = torch.compile(Frozen(work).eval(), dynamic=False, mode=mode)
-        calls[f"Inductor ({mode})"] = functools.partial(compiled, *variables(work).values())
+        calls.append(("torch.compile", functools.partial(compiled, *variables(work).values())))
+    if work.numpy:
+        arrays = (x.numpy() for x in work.inputs.values())
+        calls.append(("NumPy", functools.partial(work.numpy, *arrays)))
     return calls
 
 
-def checked_kernel(work: Workload) -> tuple[Call, float]:
+def checked_kernel(work: Workload, tune: float = 0) -> tuple[Call, float]:
     """A call of the compiled program, and the seconds that compiling took."""
     constants = {name: work.inputs[name] for name in work.constants}
     start = time.perf_counter()
-    kernel = einforge.compile(work.program, variables(work), constants=constants)
+    kernel = einforge.compile(work.program, variables(work), constants=constants, tune=tune)
     seconds = time.perf_counter() - start
     call = functools.partial(kernel, *variables(work).values())
     exact = work.reference(
         *(x.double() if x.is_floating_point() else x for x in work.inputs.values())
     )
-    error = (call().double() - exact).norm() / exact.double().norm()
-    if not error <= (1e-5 if exact.is_floating_point() else 0):
+    result = call()
+    error = (result.double() - exact).norm() / exact.double().norm()
+    if not error <= TOLERANCES.get(result.dtype, 0):
         raise SystemExit(f"wrong result, by {error:.1e}: {work.program}")
     return call, seconds
 
@@ -86,15 +91,18 @@ def times_for(call: Call, seconds: float) -> list[float]:
     return [end - start for start, end in itertools.pairwise(stamps)]
 
 
-def race(calls: dict[str, Call]) -> dict[str, float]:
-    """Contenders take turns. Noise only adds time, so each one's best median counts."""
-    best = dict.fromkeys(calls, float("inf"))
+def race(calls: list[tuple[str, Call]]) -> dict[str, list[float]]:
+    """Each contender's median in each turn. One that has several calls enters with its fastest."""
+    entries: list[tuple[str, list[float]]] = [(name, []) for name, _ in calls]
     for _ in range(ROUNDS):
-        for name, call in calls.items():
+        for (_, call), (_, samples) in zip(calls, entries, strict=True):
             time.sleep(TURN_SECONDS)
             times_for(call, TURN_SECONDS / 4)
-            best[name] = min(best[name], statistics.median(times_for(call, TURN_SECONDS)))
-    return best
+            samples.append(statistics.median(times_for(call, TURN_SECONDS)))
+    return {
+        name: min((samples for other, samples in entries if other == name), key=min)
+        for name, _ in entries
+    }
 
 
 def keep_freed_memory() -> None:
@@ -104,35 +112,63 @@ def keep_freed_memory() -> None:
     ctypes.CDLL(None).mallopt(m_mmap_max, 0)
 
 
+def rows_of(case: Json) -> list[Json]:
+    """One for each contender, in the format of `einforge bench`. einforge's is first."""
+    work = workload_of(case)
+    with tempfile.TemporaryDirectory() as os.environ["EINFORGE_CACHE_DIR"]:
+        call, compile_seconds = checked_kernel(work, float(case["params"].get("tune", 0)))
+    shared = {field: case[field] for field in ("name", "params", "flops", "bytes")}
+    shared["threads"] = torch.get_num_threads()
+    rows = [
+        shared | {"contender": name, "seconds": min(samples), "samples": samples}
+        for name, samples in race([("einforge", call), *peer_calls(work)]).items()
+    ]
+    rows[0]["compile_seconds"] = compile_seconds
+    return rows
+
+
+def save(path: Path, machine: Json, rows: list[Json]) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    document = {"version": 1, "kind": "benchmark", "machine": machine, "rows": rows}
+    partial.write_text(json.dumps(document) + "\n")
+    partial.replace(path)
+
+
 def main() -> None:
-    everything = SUITE | VARIETY
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="workloads; default: the suite")
-    parser.add_argument("--variety", action="store_true", help="run the second suite")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="cases; * and ? are wildcards")
+    parser.add_argument("--variety", action="store_true", help="from variety.yaml, not suite.yaml")
+    parser.add_argument("--tune", metavar="SECONDS", help="search that long for each plan")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.json", help="save the result")
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in everything]:
-        parser.error(f"no workload {unknown[0]}; there are {', '.join(everything)}")
+    if options.output and not os.access(options.output.parent, os.W_OK):
+        parser.error(f"cannot write to the folder of '{options.output}'")
+    arguments = [f"--only={name}" for name in options.names]
+    arguments += [f"tune={options.tune}"] if options.tune else []
+    listing = list_cases(FOLDER / ("variety.yaml" if options.variety else "suite.yaml"), arguments)
     keep_freed_memory()
     torch.set_grad_enabled(False)
 
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    model = cpu[1] if cpu else "CPU"
-    print(f"{model}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
+    machine = listing["machine"]
+    machine["software"] += f", PyTorch {torch.__version__.split('+')[0]}, NumPy {np.__version__}"
+    print(f"{machine['cpu']}, {torch.get_num_threads()} threads; {machine['software']}\n")
     print("| Workload | Compile, ms | einforge, µs | Fastest peer | Peer, µs | Ratio |")
     print("|---|--:|--:|---|--:|--:|")
-    ratios = []
-    for name in options.names or (VARIETY if options.variety else SUITE):
-        work = everything[name]()
-        call, compile_seconds = checked_kernel(work)
-        times = race({"einforge": call} | peer_calls(work))
-        ours = times.pop("einforge")
-        peer = min(times, key=times.__getitem__)
-        ratios.append(times[peer] / ours)
-        cells = f"{ours * 1e6:.1f} | {peer} | {times[peer] * 1e6:.1f} | {ratios[-1]:.2f}"
-        print(f"| {name} | {compile_seconds * 1e3:.0f} | {cells} |", flush=True)
+    rows, ratios = [], []
+    for case in listing["cases"]:
+        ours, *peers = rows_of(case)
+        rows += [ours, *peers]
+        if options.output:
+            save(options.output, machine, rows)
+        peer = min(peers, key=lambda row: row["seconds"])
+        ratios.append(peer["seconds"] / ours["seconds"])
+        print(
+            f"| {case['name']} | {ours['compile_seconds'] * 1e3:.0f} | {ours['seconds'] * 1e6:.1f} |"
+            f" {peer['contender']} | {peer['seconds'] * 1e6:.1f} | {ratios[-1]:.2f} |",
+            flush=True,
+        )
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as os.environ["EINFORGE_CACHE_DIR"]:
-        main()
+    main()
