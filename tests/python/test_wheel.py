@@ -71,9 +71,9 @@ def test_without_torch_or_a_compiler(environment, script):
 
 
 def test_gdb_finds_kernels_through_the_stripped_library(environment):
-    commands = ["break einforge_gap", "run", "backtrace 1"]
-    shown = debugged.gdb(environment / "bin/python", debugged.SCRIPT, *commands)
-    assert re.search(r"^#0 +einforge_gap \(\) at \S+:4$", shown, re.MULTILINE), shown
+    (program,) = environment.glob("lib/python*/site-packages/einforge/bin/einforge")
+    shown = debugged.run_under_gdb(program, "break einforge_gap", "run", "backtrace 1")
+    assert re.search(debugged.frame("einforge_gap", 4), shown), shown
 
 
 @pytest.mark.slow

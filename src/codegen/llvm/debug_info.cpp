@@ -64,11 +64,12 @@ void DebugInfo::locate(ValueBuilder& builder, const ir::Stmt& stmt,
 // Interiors, edges and tails repeat a line, and gdb breaks on it only once in each block. A block
 // starts after its counter is stored, so the counter is right wherever it can be seen.
 void DebugInfo::in_loop(ValueBuilder& builder, const ir::Expr& variable, llvm::Value* counter,
-                        llvm::function_ref<void()> emit) {
+                        llvm::function_ref<void(llvm::Value*)> emit) {
   llvm::DILocalScope* outer = scope_;
   scope_ = writer_.createLexicalBlock(outer, file_, line_, 0);
-  show(builder, variable, counter);
-  emit();
+  llvm::AllocaInst* copy = declare(builder, variable->name, describe(ir::kInt64), counter);
+  // If LLVM could see through it, it would move addresses out of the loop, and breakpoints too.
+  emit(builder.CreateLoad(counter->getType(), copy, /*isVolatile=*/true));
   scope_ = outer;
   builder.SetCurrentDebugLocation(here());
 }
@@ -94,13 +95,14 @@ void DebugInfo::show(ValueBuilder& builder, const ir::Expr& variable, llvm::Valu
   declare(builder, variable->name, describe(ir::kInt64), value);
 }
 
-void DebugInfo::declare(ValueBuilder& builder, const std::string& name, llvm::DIType* type,
-                        llvm::Value* value) {
+llvm::AllocaInst* DebugInfo::declare(ValueBuilder& builder, const std::string& name,
+                                     llvm::DIType* type, llvm::Value* value) {
   // A copy on the stack can be read long after the code has reused the register.
   llvm::AllocaInst* copy = builder.stack_slot(value->getType());
   builder.CreateStore(value, copy, /*isVolatile=*/true);
   writer_.insertDeclare(copy, writer_.createAutoVariable(scope_, c_name(name), file_, line_, type),
                         writer_.createExpression(), here(), builder.GetInsertBlock());
+  return copy;
 }
 
 }  // namespace einforge::codegen

@@ -20,9 +20,9 @@ class DebugInfo {
   /// Shows the address of a buffer, or the value of an index, throughout the function.
   void show(ValueBuilder& builder, const ir::Buffer& buffer, llvm::Value* address);
   void show(ValueBuilder& builder, const ir::Expr& variable, llvm::Value* value);
-  /// Runs `emit` for the body of a loop, where its counter is shown.
+  /// Runs `emit` for the body of a loop, with the value to use for its counter.
   void in_loop(ValueBuilder& builder, const ir::Expr& variable, llvm::Value* counter,
-               llvm::function_ref<void()> emit);
+               llvm::function_ref<void(llvm::Value*)> emit);
   void finish() { writer_.finalize(); }
 
  private:
@@ -30,8 +30,8 @@ class DebugInfo {
   [[nodiscard]] unsigned line_of(const ir::Stmt& stmt) const;
   [[nodiscard]] llvm::DILocation* here() const;
   llvm::DIType* describe(ir::Type type);
-  void declare(ValueBuilder& builder, const std::string& name, llvm::DIType* type,
-               llvm::Value* value);
+  llvm::AllocaInst* declare(ValueBuilder& builder, const std::string& name, llvm::DIType* type,
+                            llvm::Value* value);
 
   const SourceLines& source_;
   llvm::DIBuilder writer_;

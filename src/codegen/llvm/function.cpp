@@ -156,13 +156,16 @@ class FunctionEmitter {
     Value* end = value_of(loop.end);
     // The body may overwrite what was loaded before it, and then run again.
     cache_.forget_readers_of(~ValueCache::BufferSet{0});
+    const auto run_body = [&](Value* counter) {
+      cache_.add(loop.var, {counter, 0});
+      emit(loop.body);
+    };
     const auto run_loop = [&] {
       builder_.counted_loop(begin, end, [&](Value* counter) {
-        cache_.add(loop.var, {counter, 0});
         if (debug_ != nullptr) {
-          debug_->in_loop(builder_, loop.var, counter, [&] { emit(loop.body); });
+          debug_->in_loop(builder_, loop.var, counter, run_body);
         } else {
-          emit(loop.body);
+          run_body(counter);
         }
       });
     };
