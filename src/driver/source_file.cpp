@@ -62,7 +62,7 @@ static int share_tasks(int64_t tasks, Run run) {
     int status = 0;
 #pragma omp parallel for schedule(static, 1) reduction(max : status)
     for (int64_t i = 0; i < chunks; ++i) {
-      if (status == 0) status = run(i * tasks / chunks, (i + 1) * tasks / chunks);
+      if (status <= 0) status = run(i * tasks / chunks, (i + 1) * tasks / chunks);
     }
     return status;
   }

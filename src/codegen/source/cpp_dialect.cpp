@@ -48,6 +48,9 @@ constexpr auto kHelpers = std::to_array<Helper>({
     // Lanes.
     {"splat", "$T", "$E a", "return a - $T{};"},
     {"ramp", "$T", "$E base, $E stride", "return $T($U{$each(#)} * $U(stride - $T{}) + $U(base - $T{}));"},
+    {"low", "$T", "$F a", "return __builtin_shufflevector(a, a, $each(#));"},
+    {"high", "$T", "$F a", "return __builtin_shufflevector(a, a, $each($N + #));"},
+    {"join", "$T", "$F a, $F b", "return __builtin_shufflevector(a, b, $each(#));"},
     {"any", "bool", "$T on", "$E r = 0;\nfor (int i = 0; i < $N; ++i) r |= on[i];\nreturn r != 0;"},
     {"fail", "int", "int64_t* fault, int status, $T index, $T extent",
      "fault[0] = index;\nfault[1] = extent;\nreturn status;"},
@@ -130,6 +133,10 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"gather_masked", "avx512f", "64", "64", "return $T(_mm512_mask_i32gather_$ps($R{}, " BITS ", __m256i(at), p, 8));", "32"},
     {"gather_masked", "avx512f", "64", "64", "return $T(_mm512_mask_i64gather_$ps($R{}, " BITS ", __m512i(at), p, 8));", "64"},
 
+    {"high", AVX, "", "16", "return $T(_mm256_extractf128_ps(__m256(a), 1));"},
+    {"high", "avx512f", "", "32", "return $T(_mm512_extractf32x8_ps(__m512(a), 1));"},
+    {"join", AVX, "", "32", "return $T(_mm256_set_m128(__m128(b), __m128(a)));"},
+    {"join", "avx512f", "", "64", "return $T(_mm512_insertf32x8(_mm512_castps256_ps512(__m256(a)), __m256(b), 1));"},
     {"any", "avx512f", "", "64", "return " BITS " != 0;"},
     {"any", X86, "", "16 32", "return $mm_movemask_epi8($RI(on)) != 0;"},
     {"any", "neon", "", "16", "return vmaxvq_u32(uint32x4_t(on)) != 0;"},

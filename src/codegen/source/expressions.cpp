@@ -15,19 +15,11 @@ using ir::Expr;
 using ir::Op;
 
 /// Longer text gets a line of its own.
-constexpr size_t kLongest = 64;
+constexpr size_t kLongest = 60;
 
 Expr mask_of(const Expr& load) { return load.op() == Op::MaskedLoad ? load[1] : Expr(); }
 
 bool is_register(const Expr& e) { return e->buffer && e->buffer->scope == ir::Scope::Register; }
-
-/// Whether a name would be no easier to read.
-bool is_trivial(const Expr& e) {
-  if (e.op() == Op::Add && e.type() == ir::kIndex) {
-    return e[0].op() == Op::Var && e[1].op() == Op::Const;
-  }
-  return e->args.empty() || e.op() == Op::Broadcast || is_register(e);
-}
 
 }  // namespace
 
@@ -85,7 +77,16 @@ ir::Type ExprPrinter::printed_type(const Expr& e) const {
   return {ir::TypeCode::Int, static_cast<uint16_t>(mask_bits(e)), type.lanes};
 }
 
-std::string ExprPrinter::declare(const Expr& e, std::string_view value, bool is_const) {
+bool ExprPrinter::is_trivial(const Expr& e) const {
+  if (e.op() == Op::Add && e.type() == ir::kIndex) {
+    return known_.contains(e[0]) && e[1].op() == Op::Const;
+  }
+  return e->args.empty() || e.op() == Op::Broadcast || is_register(e);
+}
+
+std::string ExprPrinter::declare(const Expr& e, std::string_view value) {
+  // Clang refuses a choice between a vector and the shuffle of a const one.
+  const bool is_const = !e.type().is_vector() && e.op() != Op::Guard;
   std::string_view stem = e.type().is_bool() ? "on" : "v";
   if (e.type().is_index()) stem = "at";
   std::string name = names_.take(fmt::format("{}{}", stem, temporaries_++));
@@ -94,7 +95,7 @@ std::string ExprPrinter::declare(const Expr& e, std::string_view value, bool is_
   return name;
 }
 
-ExprPrinter::Term ExprPrinter::term(const Expr& e, bool must_hold) {
+ExprPrinter::Term ExprPrinter::term(const Expr& e, Naming naming) {
   if (const auto found = known_.find(e); found != known_.end()) {
     reads_ |= found->second.reads;
     return {found->second.name};
@@ -104,8 +105,9 @@ ExprPrinter::Term ExprPrinter::term(const Expr& e, bool must_hold) {
   const bool is_named = e.op() == Op::Guard || e.op() == Op::Check;
   const auto uses = uses_.find(e);
   const bool is_shared = uses != uses_.end() && uses->second > 1;
-  const bool deserves_name = !is_trivial(e) && (is_shared || result.text.size() > kLongest);
-  if (is_named || deserves_name || (must_hold && e.op() != Op::Const)) {
+  const bool is_long = naming != Naming::IfShared && result.text.size() > kLongest;
+  const bool deserves_name = !is_trivial(e) && (is_shared || is_long);
+  if (is_named || deserves_name || (naming == Naming::Always && e.op() != Op::Const)) {
     if (!is_named) result = {declare(e, result.text)};
     known_[e] = {result.text, reads_};
     in_order_.push_back(e);
@@ -118,7 +120,7 @@ ExprPrinter::Term ExprPrinter::term(const Expr& e, bool must_hold) {
 std::string ExprPrinter::held(const Expr& e) {
   const bool is_spread = e.op() == Op::Broadcast;
   if (is_spread) held(e[0]);
-  return term(e, !is_spread).text;
+  return term(e, is_spread ? Naming::IfShared : Naming::Always).text;
 }
 
 ExprPrinter::Term ExprPrinter::guard(const Expr& e) {
@@ -128,7 +130,7 @@ ExprPrinter::Term ExprPrinter::guard(const Expr& e) {
   if (e[0].type().is_vector()) {
     any = fmt::format("{}({})", prelude_.helper("any", mask_type(type)), condition);
   }
-  const std::string result = declare(e, text(e[2]), false);
+  const std::string result = declare(e, text(e[2]));
   lines_.add(fmt::format("if ({}) {{", prelude_.fill(prelude_.dialect().unlikely, type, {any})));
   in_block({e[1]}, [&] {
     const std::string rare = operand(e[1], Binding::Logic);
@@ -167,6 +169,8 @@ ExprPrinter::Term ExprPrinter::check(const Expr& e) {
   if (e[0].op() == Op::Const) index.text = typed(e[0]);
   return index;
 }
+
+std::string ExprPrinter::repeatable(const Expr& e) { return is_trivial(e) ? text(e) : held(e); }
 
 std::string ExprPrinter::pointer(const ir::Buffer& buffer, const Expr& index) {
   const std::string& name = buffers_.at(buffer);
@@ -216,7 +220,7 @@ std::string ExprPrinter::store(const ir::Buffer& buffer, const Expr& index, cons
   const bool accumulates = value.op() == Op::Add && value.type().is_float() &&
                            value[0] == ir::load(buffer, {index}) && !known_.contains(value);
   if (accumulates) return fmt::format("{} += {}", place, operand_beside(value[1], value[0], {}));
-  return fmt::format("{} = {}", place, text(value));
+  return fmt::format("{} = {}", place, term(value, Naming::IfShared).text);
 }
 
 }  // namespace einforge::codegen::source

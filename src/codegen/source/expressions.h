@@ -45,6 +45,8 @@ class ExprPrinter {
   /// Coarser than C's precedence, so that mixtures that compilers warn of get parentheses.
   enum class Binding : uint8_t { Choice, Logic, Bits, Comparison, Sum, Product, Unary, Atom };
 
+  enum class Naming : uint8_t { IfShared, IfSharedOrLong, Always };
+
   struct Term {
     std::string text;
     Binding binding = Binding::Atom;
@@ -61,8 +63,12 @@ class ExprPrinter {
   // Names and statements, in expressions.cpp.
   BufferSet set_of(const ir::Buffer& buffer);
   ir::Type printed_type(const ir::Expr& e) const;
-  Term term(const ir::Expr& e, bool must_hold = false);
-  std::string declare(const ir::Expr& e, std::string_view value, bool is_const = true);
+  /// Whether a name would be no easier to read.
+  bool is_trivial(const ir::Expr& e) const;
+  Term term(const ir::Expr& e, Naming naming = Naming::IfSharedOrLong);
+  /// Text that is short enough to be written twice.
+  std::string repeatable(const ir::Expr& e);
+  std::string declare(const ir::Expr& e, std::string_view value);
   Term guard(const ir::Expr& e);
   Term check(const ir::Expr& e);
   Term load(const ir::Expr& e);

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
+#include <unordered_set>
 #include <variant>
 
 #include "codegen/source/expressions.h"
@@ -29,6 +31,11 @@ void add_roots(const Stmt& stmt, ir::Exprs& roots) {
   roots.insert(roots.end(), own.begin(), own.end());
   if (ir::as<ir::Seq>(stmt) == nullptr && ir::as<ir::Allocate>(stmt) == nullptr) return;
   for (const Stmt& child : ir::children_of(stmt)) add_roots(child, roots);
+}
+
+bool is_zero(const Expr& e) {
+  if (e.op() == Op::Broadcast) return is_zero(e[0]);
+  return e.op() == Op::Const && e->integer == 0 && std::bit_cast<uint64_t>(e->real) == 0;
 }
 
 class FunctionPrinter {
@@ -89,6 +96,7 @@ class FunctionPrinter {
     ir::Exprs roots;
     add_roots(body, roots);
     const size_t before = declared_.size();
+    zeroed_.clear();
     values_.in_block(roots, [&] {
       open();
       print(body);
@@ -134,6 +142,8 @@ class FunctionPrinter {
   }
 
   void print(const ir::Store& write) {
+    if (zeroed_.contains(write.buffer) && is_zero(write.value)) return;
+    zeroed_.erase(write.buffer);
     lines_.add(values_.store(write.buffer, write.indices[0], write.value, write.mask) + ';');
     values_.forget_readers_of(write.buffer);
   }
@@ -146,6 +156,7 @@ class FunctionPrinter {
     lines_.add(fmt::format("{} {}[{}] = {{}};", prelude_.type(buffer->type), name, *count));
     values_.name(buffer, name);
     values_.forget_readers_of(buffer);
+    zeroed_.insert(buffer);
     print(allocation.body);
   }
 
@@ -158,7 +169,8 @@ class FunctionPrinter {
   Names names_;
   Lines lines_;
   ExprPrinter values_;
-  std::vector<std::string> declared_;  ///< In the blocks that are open.
+  std::vector<std::string> declared_;      ///< In the blocks that are open.
+  std::unordered_set<ir::Buffer> zeroed_;  ///< Registers that are as they were declared.
 };
 
 }  // namespace

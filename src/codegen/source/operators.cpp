@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "codegen/source/expressions.h"
@@ -20,6 +21,10 @@ using ir::Type;
 
 /// C promotes these to int before it computes.
 bool is_promoted(Type type) { return !type.is_vector() && !type.is_bool() && type.bits < 32; }
+
+bool is_run(const std::vector<int>& picks, int first) {
+  return std::ranges::all_of(picks, [&](int pick) { return pick == first++; });
+}
 
 bool is_negative_offset(const Expr& e) {
   const auto value = ir::as_int(e);
@@ -171,7 +176,14 @@ ExprPrinter::Term ExprPrinter::shuffle(const Expr& e) {
   const int lanes = e[0].type().lanes;
   const Dialect& dialect = prelude_.dialect();
   if (lanes > 1 && e.type().is_vector()) {
-    const std::string a = e->args.size() == 1 ? held(e[0]) : text(e[0]);
+    const int count = e.type().lanes;
+    if (e->args.size() == 2 && count == 2 * lanes && is_run(e->picks, 0)) {
+      return apply("join", e.type(), e->args, e[0].type());
+    }
+    if (2 * count == lanes && (is_run(e->picks, 0) || is_run(e->picks, count))) {
+      return apply(e->picks[0] == 0 ? "low" : "high", e.type(), {e[0]}, e[0].type());
+    }
+    const std::string a = e->args.size() == 1 ? repeatable(e[0]) : text(e[0]);
     const std::string b = e->args.size() == 1 ? a : text(e[1]);
     return {prelude_.fill(dialect.shuffle, e.type(),
                           {a, b, fmt::format("{}", fmt::join(e->picks, ", "))})};
@@ -182,7 +194,7 @@ ExprPrinter::Term ExprPrinter::shuffle(const Expr& e) {
   }
   if (!e.type().is_vector()) return term(e[e->picks[0]]);
   std::vector<std::string> items;
-  for (const int pick : e->picks) items.push_back(held(e[pick]));
+  for (const int pick : e->picks) items.push_back(repeatable(e[pick]));
   return {
       prelude_.fill(dialect.vector_literal, e.type(), {fmt::format("{}", fmt::join(items, ", "))})};
 }

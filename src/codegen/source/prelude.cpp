@@ -180,7 +180,8 @@ std::string Prelude::fill(std::string_view snippet, Type type,
       text += operands.at(snippet[length++] - '1');
     } else if (name == "each") {
       length = snippet.find(')') + 1;
-      text += for_each_lane(snippet.substr(name.size() + 1, length - name.size() - 2), type.lanes);
+      const std::string_view item = snippet.substr(name.size() + 1, length - name.size() - 2);
+      text += for_each_lane(fill(item, type), type.lanes);
     } else {
       text += placeholder(name, type, second.value_or(type));
     }
