@@ -1,25 +1,17 @@
 #include "aot/recipe.h"
 
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "aot/saved.h"
 #include "driver/blueprint.h"
+#include "driver/table.h"
 #include "support/error.h"
 #include "tune/tune.h"
 
 namespace einforge::aot {
-namespace {
-
-bool is_table(const std::string& hint) {
-  const auto fields = nlohmann::json::parse(hint, nullptr, /*allow_exceptions=*/false);
-  return fields.is_object() && !fields.contains("run");
-}
-
-}  // namespace
 
 Advice Advice::made_for(const Machine& machine, std::string plan) {
-  if (is_table(plan)) return {std::move(plan)};
+  if (driver::is_table(plan)) return {std::move(plan)};
   return {std::move(plan), machine.isa, machine.threads};
 }
 
@@ -36,10 +28,11 @@ Artifact build(frontend::EinsumProgram program, const driver::Backend& backend,
   const auto& blueprint = artifact.compiled->blueprint;
   recipe.constants =
       Originals(job.constants, blueprint ? blueprint->variants.front().constants : nullptr);
-  if (blueprint) {
-    const bool has_table = job.plan && is_table(*job.plan);
-    recipe.advice = Advice::made_for(
-        blueprint->machine, has_table ? *job.plan : artifact.compiled->report.plan.value());
+  // The model's own plan is not kept: it is quick to make, and a later model may find a better one.
+  if (blueprint && job.plan) {
+    const std::string& followed = artifact.compiled->report.plan.value();
+    recipe.advice =
+        Advice::made_for(blueprint->machine, driver::is_table(*job.plan) ? *job.plan : followed);
   }
   return artifact;
 }
@@ -54,7 +47,10 @@ Artifact load(const std::filesystem::path& path) {
     const bool follows =
         backend.plans() && saved.advice && saved.advice->suits(driver::machine_for(job));
     job.plan = follows ? saved.advice->plan : tune::recall(backend, job);
-    return build(std::move(saved.program), backend, job);
+    Artifact artifact = build(std::move(saved.program), backend, job);
+    // Saving it again should not lose what was tuned elsewhere.
+    if (!artifact.recipe.advice) artifact.recipe.advice = std::move(saved.advice);
+    return artifact;
   } catch (const Error& problem) {
     fail("cannot load '{}': {}", path.string(), problem.what());
   }

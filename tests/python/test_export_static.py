@@ -172,6 +172,45 @@ def test_the_workspace_follows_sizes_and_workers(tmp_path, monkeypatch, workers)
         np.testing.assert_allclose(y, np.exp(scores - scores.max(0, initial=0)).T @ x, rtol=1e-4)
 
 
+def test_a_dispatch_table_is_followed(tmp_path, monkeypatch):
+    isa = "sse2" if IS_X86 else "neon"
+    monkeypatch.setenv("EINFORGE_ARCH_LIST", isa)
+    program = "h[M, N] +=! x[M, K] * w[K, N]; y[M, K] +=! tanh(h[M, N]) * w[K, N]"
+    weights = W.astype("float32") / 8
+
+    def compile_for(rows, **options):
+        inputs = {"x": f"float32[rows:{rows}, 64]"}
+        return einforge.compile(program, inputs, constants={"w": weights}, **options)
+
+    def library_of(kernel, name):
+        kernel.save(tmp_path / f"{name}.a")
+        return Library(tmp_path / f"{name}.a")
+
+    few, many = compile_for(1), compile_for(999)
+    rows = [
+        {"up_to": 5, "sample": 1, "plan": json.loads(few.plan)},
+        {"sample": 999, "plan": json.loads(many.plan)},
+    ]
+    table = {"kind": "dispatch_table", "version": 1, "size": "rows", "architectures": {isa: rows}}
+    compile_for(7, plan=json.dumps(table)).save(tmp_path / "saved")
+    both = library_of(einforge.load(tmp_path / "saved"), "both")
+    few, many = library_of(few, "few"), library_of(many, "many")
+    for count, chosen, other in (5, few, many), (6, many, few):
+        size = both.workspace_size(count, 1)
+        assert chosen.workspace_size(count, 1) == size != other.workspace_size(count, 1)
+        x = np.random.default_rng(count).random((count, 64), "float32")
+        y = np.zeros_like(x)
+        assert both.run([x, y], [count]) == OK
+        np.testing.assert_allclose(y, np.tanh(x @ weights) @ weights.T, atol=1e-4)
+
+
+def test_the_list_may_name_only_another_architecture(command):
+    export_both(command, EINFORGE_ARCH_LIST="neon" if IS_X86 else "sse2")
+    headers = subprocess.check_output(["readelf", "-h", "libdots.a"], text=True).splitlines()
+    machines = {line.split()[-1] for line in headers if "Machine:" in line}
+    assert machines == {"AArch64" if IS_X86 else "X86-64"}
+
+
 def test_every_failure_has_a_status_and_a_sentence(tmp_path, monkeypatch):
     monkeypatch.setenv("EINFORGE_NUM_THREADS", "2")
     program = "y[I] = table[at[I + 2] + 0] * table[3] where I in (n - 2) // 2"

@@ -75,6 +75,7 @@ def test_constants_of_every_kind(path, dtype, shape):
     np.testing.assert_array_equal(einforge.load(path)().astype("float64"), value.astype("float64"))
 
 
+@pytest.mark.filterwarnings("ignore:the given plan does not fit")
 def test_a_file_of_version_1_loads():
     kernel = einforge.load(VERSION_1)
     y, total = kernel(np.array([[1, 2, 3], [0, 0, -1]], "float32"), gain=2)
@@ -82,21 +83,19 @@ def test_a_file_of_version_1_loads():
     assert total.tolist() == [76, -18]
 
 
-def test_another_machine_plans_for_itself(path, monkeypatch):
+def test_a_given_plan_is_followed_only_on_a_like_machine(path, monkeypatch):
+    program, inputs = "y[R, C] = x[R, C] + x[C, R]", {"x": "float32[64, 64]"}
     monkeypatch.setenv("EINFORGE_NUM_THREADS", "1")
-    declared = {"x": "float32[512, 512]"}
-    einforge.compile("y[R] +=! exp(x[R, C])", declared).save(path)
-    saved = einforge.load(path).plan
-    monkeypatch.setenv("EINFORGE_NUM_THREADS", "64")
-    assert einforge.load(path).plan == einforge.compile("y[R] +=! exp(x[R, C])", declared).plan
-    assert einforge.load(path).plan != saved
-
-
-def test_a_given_plan_is_kept(path):
-    x = {"x": "float32[64, 64]"}
-    plan = json.loads(einforge.compile("y[R, C] = x[R, C] + x[C, R]", x).plan)
+    plan = json.loads(einforge.compile(program, inputs).plan)
     plan["run"][0]["registers"]["prefetch_bytes"] += 192
-    einforge.compile("y[R, C] = x[R, C] + x[C, R]", x, plan=json.dumps(plan)).save(path)
+    einforge.compile(program, inputs, plan=json.dumps(plan)).save(path)
+
+    monkeypatch.setenv("EINFORGE_NUM_THREADS", "64")
+    elsewhere = einforge.load(path)
+    assert elsewhere.plan == einforge.compile(program, inputs).plan
+    elsewhere.save(path)
+
+    monkeypatch.setenv("EINFORGE_NUM_THREADS", "1")
     assert json.loads(einforge.load(path).plan) == plan
 
 

@@ -161,8 +161,13 @@ Word Glue::exported_function(const std::string& name, size_t parameters, const B
 }
 
 Word Glue::machine_code(std::string_view bytes) {
-  const Word address = data(bytes);
-  llvm::cast<llvm::GlobalVariable>(pointer(address))->setSection(".text.glue");
+  // The bytes come first and return by themselves, so the body is never reached.
+  const Word address = function("assembled", 0, [](Words) {});
+  auto* made = llvm::cast<llvm::Function>(pointer(address));
+  made->addFnAttr(llvm::Attribute::Naked);  // LLVM must assume nothing from that body.
+  made->addFnAttr(llvm::Attribute::NoInline);
+  made->setPrologueData(
+      llvm::ConstantDataArray::getString(state_.module.getContext(), bytes, false));
   return address;
 }
 
