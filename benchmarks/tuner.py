@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 PROGRAM = "t[M, N] +=! x[M, K] * w[K, N]; y[M, N] = max(t[M, N] + b[N], 0.0)"
@@ -46,7 +47,7 @@ def main() -> None:
     if tuner.returncode != 0:
         sys.exit(tuner.returncode)
     ends = [len(sizes) * part // PARTS for part in range(PARTS + 1)]
-    peaks = [max(sizes[start:end], default=0) for start, end in zip(ends, ends[1:], strict=False)]
+    peaks = [max(sizes[start:end], default=0) for start, end in pairwise(ends)]
     print("Peak MB in each fifth of the search:", *(f"{peak:.0f}" for peak in peaks))
 
 
