@@ -1,8 +1,6 @@
 #include "driver/code_cache.h"
 
-#define XXH_INLINE_ALL
 #include <fmt/ranges.h>
-#include <xxhash.h>
 
 #include <mutex>
 #include <set>
@@ -10,6 +8,7 @@
 
 #include "driver/version.h"
 #include "ir/print.h"
+#include "support/digest.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -22,11 +21,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view kExtension = ".einforge";
 constexpr std::string_view kTextExtension = ".einforge-text";
 constexpr size_t kMaxEntryBytes = size_t{1} << 30;
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 /// An entry's first line. It holds the key, so an entry under another's name counts as damaged.
 std::string header(std::string_view key, std::string_view object) {

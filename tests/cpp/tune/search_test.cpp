@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
@@ -242,6 +244,20 @@ TEST_F(Search, SeveralSizesGiveATableThatKeepsOtherArchitectures) {
   EXPECT_THAT(rows, ElementsAre(row(10, 1), row(200, 100), row(INT64_MAX, 400)));
   EXPECT_THAT([&] { search_sizes(cpu, job(), settings, "row", {1}, {}); },
               testing::ThrowsMessage<Error>(HasSubstr("did you mean 'rows'")));
+}
+
+TEST_F(Search, TheRowsOfATableShareOnePackedCopy) {
+  graph = graph_of("y[M, N] +=! x[M, K] * w[N, K]", {{"x", "float32[rows:32, 64]"}},
+                   {{"w", "float32[192, 64]"}});
+  const Tensor weights({kDLFloat, 32, 1}, std::array<int64_t, 2>{192, 64});
+  std::fill_n(weights.data<float>(), 192 * 64, 1.0F);
+  driver::Job weighted{graph, {&weights.view(), 1}, std::nullopt, 2};
+  weighted.plan = search_sizes(cpu, weighted, settings, "rows", {1, 40, 2000}, {}).plan;
+  const driver::Built built = driver::build_for_cpu(weighted);
+  const std::vector<driver::Variant>& variants = built.blueprint->variants;
+  ASSERT_EQ(variants.size(), 3);
+  EXPECT_EQ(variants[0].constants, variants[2].constants);
+  EXPECT_EQ(variants[1].constants, variants[2].constants);
 }
 
 TEST(ProgressBar, HasFiftyColumns) {
