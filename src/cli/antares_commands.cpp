@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <memory>
 #include <sstream>
 #include <utility>
@@ -16,6 +15,7 @@
 #include "cli/project.h"
 #include "cli/run_guard.h"
 #include "cli/subject.h"
+#include "codegen/source/text.h"
 #include "driver/blueprint.h"
 #include "driver/compile.h"
 #include "driver/source.h"
@@ -31,6 +31,8 @@ namespace einforge::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+using codegen::source::comment_text;
 
 constexpr const char* kDefaultCompute =
     R"(- einstein_v2("output0[N, M] = input0[N, M] + input1[N, M]",)"
@@ -65,17 +67,10 @@ class Formatter {
   std::optional<fs::path> program_;
 };
 
-/// As one line of a comment.
-std::string without_controls(std::string_view text) {
-  std::string line = decode_text(text);
-  std::ranges::replace_if(line, [](unsigned char c) { return c < ' '; }, ' ');
-  return std::string(trim(line));
-}
-
 std::optional<std::string> values_of(const Variables& variables) {
   const auto text = variables.values.text();
   if (!text) return std::nullopt;
-  return without_controls(fmt::to_string(fmt::join(split_at_commas(*text), ",")));
+  return comment_text(fmt::to_string(fmt::join(split_at_commas(*text), ",")));
 }
 
 int threads_of(const Target& target) {
@@ -90,7 +85,7 @@ class SourceWriter {
   SourceWriter(const Program& program, const Target& target)
       : format_(target.variables.format),
         header_{std::string(target.backend.name),
-                without_controls(target.variables.device_name.text().value_or("default")),
+                comment_text(target.variables.device_name.text().value_or("default")),
                 {},
                 frontend::on_one_line(*program.compute_v1, program.graph.defines),
                 values_of(target.variables)} {}
@@ -112,7 +107,8 @@ class SourceWriter {
     if (compiled.blueprint) return text_of(*compiled.blueprint);
     std::string comments = fmt::format("// GLOBALS: {}\n", to_string(globals));
     std::istringstream lines(compiled.report.explanation);
-    for (std::string line; std::getline(lines, line);) comments += "// " + line + "\n";
+    for (std::string line; std::getline(lines, line);)
+      comments += "// " + comment_text(line) + "\n";
     return with_header(comments, header_);
   }
 

@@ -77,8 +77,7 @@ void export_records(const fs::path& path) {
   }
   const std::vector<Record> records = Records(source, Records::Mode::Read).all();
   write_file(path, tune::records_to_json(records));
-  // The export may be on standard output itself.
-  if (std::error_code ignored; fs::is_regular_file(fs::symlink_status(path, ignored))) {
+  if (!is_standard_output(path)) {
     fmt::print("Exported {} to {}\n", count_text(std::ssize(records)), path.string());
   }
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cli/subject.h"
+#include "codegen/source/text.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -142,15 +143,6 @@ std::string element_type(ir::Type type) {
   return type == ir::kFloat32 ? "float" : "double";
 }
 
-std::string string_literal(std::string_view text) {
-  std::string literal = "\"";
-  for (const unsigned char c : text) {
-    const bool is_plain = c >= ' ' && c != '"' && c != '\\' && c != '?';
-    literal += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\{:03o}", c);
-  }
-  return literal + '"';
-}
-
 std::string main_source(const KernelFile& file, std::optional<int> threads) {
   // A tensor's own name might be a keyword, or no identifier at all.
   const auto variable = [&](const TensorType& tensor) {
@@ -169,7 +161,8 @@ std::string main_source(const KernelFile& file, std::optional<int> threads) {
         std::ranges::count(file.globals.inputs, tensor.name, &TensorType::name) > 0;
     const bool has_ones = is_input && (tensor.type == ir::kFloat32 || tensor.type == ir::kInt32);
     text += fmt::format("  Tensor<{}> {}({}, {}{});\n", element_type(tensor.type), variable(tensor),
-                        string_literal(to_string(tensor)), tensor.count(), has_ones ? ", 1" : "");
+                        codegen::source::string_literal(to_string(tensor)), tensor.count(),
+                        has_ones ? ", 1" : "");
   }
   text += '\n';
   for (const LocalKernel& kernel : file.kernels) {

@@ -36,9 +36,16 @@ Sweep read_sweep(const std::string& text) {
 }
 
 std::optional<std::string> earlier_table(const fs::path& path) {
+  if (is_standard_output(path)) return std::nullopt;
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored) || fs::is_empty(path, ignored)) return std::nullopt;
-  return driver::read_hint(fs::absolute(path));
+  std::string text = driver::read_hint(fs::absolute(path));
+  try {
+    driver::table_from_json(text);
+  } catch (const Error& problem) {
+    fail("'{}' is no dispatch table to add to: {}", path.string(), problem.what());
+  }
+  return text;
 }
 
 void check_outputs(const TuneOptions& options) {
@@ -69,15 +76,15 @@ std::string curve_text(const std::string& name, const std::vector<tune::Progress
   return whole.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-void print_summary(const tune::Outcome& outcome) {
+void print_summary(const tune::Outcome& outcome, bool is_sweep) {
   const tune::Progress& end = outcome.progress;
   fmt::print("{} {} candidates in {:.1f} s, and dropped {} duplicates and {} failures.\n",
              outcome.interrupted ? "Interrupted. Measured" : "Measured", end.trials, end.elapsed,
              outcome.duplicates, outcome.failures);
   if (end.seconds > 0) {
-    fmt::print("A run takes {}, against {} with the model's plan: {:.2f} times as fast.\n",
-               duration_text(end.seconds), duration_text(end.model_seconds),
-               end.model_seconds / end.seconds);
+    fmt::print("A run{} takes {}, against {} with the model's plan: {:.2f} times as fast.\n",
+               is_sweep ? " at each size" : "", duration_text(end.seconds),
+               duration_text(end.model_seconds), end.model_seconds / end.seconds);
   }
 }
 
@@ -109,7 +116,7 @@ void tune_program(const TuneOptions& options, const Target& target) {
 
   if (!options.output.empty()) write_file(options.output, fmt::format("{}\n", trim(outcome.plan)));
   if (!options.curve.empty()) write_file(options.curve, curve_text(program.name, outcome.curve));
-  print_summary(outcome);
+  print_summary(outcome, sweep.has_value());
 }
 
 }  // namespace einforge::cli

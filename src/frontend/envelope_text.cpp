@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "frontend/compute_v1.h"
 #include "support/text.h"
@@ -12,11 +13,19 @@ namespace {
 
 bool is_control(unsigned char c) { return c < ' ' && c != '\t'; }
 
+/// Antares's readers look for a saved file's marks anywhere in it.
+bool has_mark(std::string_view text) {
+  constexpr auto kMarks = std::to_array<std::string_view>(
+      {"// LOCAL:", "// GLOBALS:", "// Saved", "// Antares", "// [thread_extent]"});
+  return std::ranges::any_of(kMarks, [&](auto mark) { return text.find(mark) != text.npos; });
+}
+
 std::string python_string(std::string_view text) {
+  const bool hides_slashes = has_mark(text);
   std::string quoted = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') quoted += '\\';
-    if (!is_control(c)) {
+    if (!is_control(c) && (c != '/' || !hides_slashes)) {
       quoted += c;
     } else {
       quoted += c == '\n' ? "\\n" : fmt::format("\\x{:02x}", static_cast<int>(c));
@@ -46,7 +55,7 @@ std::string on_one_line(std::string_view compute_v1, const std::vector<graph::De
     return a.name == b.name && a.body == b.body;
   };
   // A backslash at its end would carry the comment on to the next line.
-  if (std::ranges::none_of(text, is_control) && !text.ends_with('\\') &&
+  if (std::ranges::none_of(text, is_control) && !text.ends_with('\\') && !has_mark(text) &&
       std::ranges::equal(compute.defines, defines, same)) {
     return text;
   }

@@ -90,6 +90,7 @@ def test_header_keeps_a_long_program_and_its_values(command):
     saved = command("save", "k.cpp", COMPUTE_V1=text, VAMAP="n:6,gain:2")
     header = Path("k.cpp").read_text().split("\n\n")[0].splitlines()
     assert header[3].startswith("// COMPUTE_V1: - einstein_v2(")
+    assert "// LOCAL:" not in header[3]
     assert header[4:] == ["// VAMAP: n:6,gain:2"]
     done = command("eval", "k.cpp", CHECK="1", VAMAP="n:6, gain:2")
     want = {"K/0": 4 * pattern(1, 6).sum(), "K/1": checksum(2 * pattern(1, 6))}
@@ -106,16 +107,17 @@ def test_header_keeps_defines(command):
 
 def test_failed_save_leaves_the_old_file(command, tmp_path):
     def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
     Path("k.cpp").write_text("old")
     command("save", "k.cpp", COMPUTE_V1=compute("y[P] = nothing[P]"), status=1)
     command("save", "k.cpp", COMPUTE_V1=MATVEC, RESULT="1", status=1)
-    done = command("save", "k.cpp", COMPUTE_V1=MATVEC, before_start=limit_file_size, status=1)
-    assert "cannot write 'k.cpp'" in done.stderr
     assert "no source" in command("save", "k.cpp", BACKEND="interpreter", status=1).stderr
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    killed = {"before_start": limit_file_size, "status": -signal.SIGXFSZ}
+    command("save", "k.cpp", COMPUTE_V1=MATVEC, **killed)
+    assert Path("k.cpp").read_text() == "old" and len(list(tmp_path.glob("*.partial"))) == 1
     done = command("save", "nowhere/k.cpp", STEP="1000000", status=1)
     assert "cannot write 'nowhere/k.cpp'" in done.stderr and not done.stdout
 

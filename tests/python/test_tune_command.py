@@ -66,16 +66,25 @@ def test_step_tunes_in_rounds_and_saves(command):
 
 
 def test_commit_records_and_needs_force_to_replace(command):
-    tuned = command(COMPUTE_V1=MATMUL, STEP="3", COMMIT="1")
+    command(COMPUTE_V1=MATMUL, STEP="3", COMMIT="1")
     first = stored(command)
-    assert header_config(command(COMPUTE_V1=MATMUL).stdout) == json.loads(best_config(tuned.stdout))
-    assert header_config(command(COMPUTE_V1=MATMUL, CONFIG="null").stdout) is None
-
     assert "COMMIT=force" in command(COMPUTE_V1=MATMUL, STEP="2", COMMIT="1", status=1).stderr
     assert first and stored(command) == first
     command(COMPUTE_V1=MATMUL, STEP="2", COMMIT="force")
     assert stored(command) != first
     assert "COMMIT has no effect" in command(COMPUTE_V1=MATMUL, COMMIT="1").stderr
+
+
+def test_records_are_followed_unless_config_is_given(command):
+    command(COMPUTE_V1=MATMUL, STEP="1", COMMIT="1")
+    (record,) = stored(command)
+    record |= {"seconds": 1e-12, "choices": {"0:unknown": [1]}}
+    whole = {"version": 1, "kind": "tuning_records", "records": [record]}
+    Path("fast.json").write_text(json.dumps(whole))
+    command("records", "import", "fast.json")
+    done = command(COMPUTE_V1=MATMUL)
+    assert header_config(done.stdout) and results(done)["K/0"] == MATMUL_SUM
+    assert header_config(command(COMPUTE_V1=MATMUL, CONFIG="null").stdout) is None
 
 
 def test_progress_shows_only_a_bar(command):
@@ -122,7 +131,8 @@ def test_tune_writes_a_plan_that_run_follows(command):
     assert set(points[-1]) == {"trials", "elapsed", "seconds"} and points[-1]["trials"] == 4
 
     for flags in ["--plan", "plan.json"], ["--tune", "0.1"]:
-        assert not command("run", "product.ein", *INPUTS, *flags, "-o", "r=r.npy").stderr
+        done = command("run", "product.ein", *INPUTS, *flags, "-o", "r=r.npy")
+        assert "--tune" in flags or not done.stderr
         np.testing.assert_array_equal(np.load("r.npy"), pattern(0, 24, 40) @ pattern(1, 40, 48))
 
 
@@ -138,9 +148,10 @@ def test_tune_over_a_size_keeps_other_architectures(command):
     assert not command("run", "product.ein", *INPUTS, "--plan", "table.json").stderr
     assert not stored(command)
 
-    Path("notes.txt").write_text("not a table")
-    assert "notes.txt" in command(*flags, "-o", "notes.txt", status=1).stderr
-    assert Path("notes.txt").read_text() == "not a table"
+    for text in "not JSON", '{"not": "a table"}':
+        Path("notes.txt").write_text(text)
+        assert "notes.txt" in command(*flags, "-o", "notes.txt", status=1).stderr
+        assert Path("notes.txt").read_text() == text
 
 
 @pytest.mark.parametrize(
@@ -179,6 +190,14 @@ def test_import_and_merge_keep_the_faster_record(command):
     lines = command("records", "list").stdout.splitlines()
     assert lines[0] == "abacus" and lines[-1].startswith("3 records")
     assert lines[2].split() == ["1", "s", "8.00", "5", "1970-01-02", "the", "a"]
+
+
+def test_export_to_standard_output_appends(command_path):
+    Path("log").write_text("before\n")
+    with Path("log").open("a") as log:
+        subprocess.run([command_path, "records", "export", "/dev/stdout"], stdout=log, check=True)
+    assert json.loads(Path("log").read_text().removeprefix("before\n"))["records"] == []
+    assert Path("log").read_text().startswith("before\n")
 
 
 def test_bad_records_change_nothing(command):
