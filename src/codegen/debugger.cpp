@@ -22,12 +22,12 @@ struct DebuggerList {
 extern "C" {
 DebuggerList einforge_debugger_list;
 /// Debuggers keep a breakpoint here.
-[[gnu::noinline]] void einforge_tell_debugger() { asm volatile("" ::: "memory"); }
+[[gnu::noinline]] void einforge_tell_debugger() noexcept { asm volatile("" ::: "memory"); }
 
 [[gnu::alias("einforge_debugger_list"),
   gnu::visibility("default")]] extern DebuggerList __jit_debug_descriptor;
 [[gnu::alias("einforge_tell_debugger"), gnu::visibility("default")]] void
-__jit_debug_register_code();
+__jit_debug_register_code() noexcept;
 }
 
 namespace {

@@ -151,6 +151,9 @@ class Printing final : public runtime::Executable {
 
 Built build_with_prints(const Backend& backend, const Job& job) {
   if (std::ranges::none_of(job.graph.stages, graph::is_probe)) return backend.build(job);
+  graph::Graph plain = job.graph;
+  std::erase_if(plain.stages, graph::is_probe);
+  if (!job.debug) return backend.build({plain, job.constants, job.plan, job.threads});
   std::vector<Stop> stops = find_stops(job.graph);
   for (Stop& stop : stops) {
     if (stop.before.outputs.empty()) continue;
@@ -158,8 +161,6 @@ Built build_with_prints(const Backend& backend, const Job& job) {
         backend.build({stop.before, job.constants, std::nullopt, job.threads, job.debug})
             .executable;
   }
-  graph::Graph plain = job.graph;
-  std::erase_if(plain.stages, graph::is_probe);
   Built built = backend.build({plain, job.constants, job.plan, job.threads, job.debug});
   built.executable =
       std::make_unique<Printing>(std::move(stops), job.constants, std::move(built.executable));

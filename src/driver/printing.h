@@ -4,7 +4,7 @@
 
 namespace einforge::driver {
 
-/// Builds a Job whose Graph may have probes (graph/probe.h).
+/// Builds a Job whose Graph may have probes (graph/probe.h). They print only under Job::debug.
 ///
 /// The kernel itself is built without them, so a print() changes neither its plan nor its results.
 /// Before each call, a second kernel computes the tensors that a statement's probes read, and the

@@ -141,3 +141,20 @@ def test_what_led_to_a_failure_is_printed(backend, capfd, value, last):
 def test_mistakes(text, message):
     with pytest.raises(einforge.ProgramError, match=message):
         einforge.compile(text, {"x": X}, debug=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*is not tuned")
+def test_tuning_and_saving_print_nothing_and_keep_it(tmp_path, capfd):
+    kernel = einforge.compile("y[] +=! print(x[P])", {"x": X[:1]}, debug=True, tune=0.2)
+    kernel.save(tmp_path / "kernel.einforge")
+    assert einforge.load(tmp_path / "kernel.einforge")(X[:1]) == 1.5
+    assert capfd.readouterr().out == "1:15 in y: x[P] = 1.5 at P=0\n"
+
+
+def test_the_command_prints_once_even_as_it_checks(command):
+    program = '- einstein_v2("y[P] = print(P) where P in 2", {})'
+    shown = command("--debug", "--check", COMPUTE_V1=program, VERBOSE="0").stdout
+    assert [line for line in shown.splitlines() if " in y: " in line] == [
+        "1:14 in y: P = 0 at P=0",
+        "1:14 in y: P = 1 at P=1",
+    ]

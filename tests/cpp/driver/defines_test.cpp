@@ -54,7 +54,7 @@ TEST(Defines, MistakesAreNamed) {
 
 TEST(Defines, TheReferenceRefusesThoseThatAreCalled) {
   const auto interpret = [](const std::string& text) {
-    return [text] { compile(find_backend("interpreter"), {build(text)}); };
+    return [text] { compile(find_backend("interpreter"), {.graph = build(text), .debug = true}); };
   };
   EXPECT_NO_THROW(interpret("y[P] = sinh(x[P])")());
   EXPECT_THAT(interpret("y[P] = twice(x[P])"),
