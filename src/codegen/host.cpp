@@ -37,7 +37,7 @@ const std::vector<Isa>& known_isas() {
       {"avx2", "x86_64", "alderlake", 32, 16,
        {"avx2", "f16c", "fma", "sse2"}, {"avxvnni"}, {"bmi", "bmi2", "prfchw"}},
       {"sse2", "x86_64", "x86-64", 16, 16, {"sse2"}, {}, {}},
-      {"neon", "aarch64", "neoverse-n1", 16, 32, {"neon"}, {"dotprod"}, {}},
+      {"neon", "aarch64", "neoverse-n1", 16, 32, {"neon"}, {"dotprod"}, {"bf16"}},
   };
   // clang-format on
   return isas;

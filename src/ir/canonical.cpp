@@ -89,7 +89,7 @@ class CanonicalWriter {
 std::string canonical_text(const Function& function) {
   CanonicalWriter writer;
   writer.record('D', function.buffers, function.scalars, function.begin, function.end,
-                function.body);
+                function.body, function.streamed);
   return writer.take();
 }
 

@@ -13,6 +13,8 @@ std::span<const DotInstruction> dot_instructions() {
       {"vpdpwssd", "avxvnni", 32, kInt16, kInt16, kInt32, 2},
       {"vpmaddwd", "avx512bw", 64, kInt16, kInt16, kInt32, 2},
       {"vpmaddwd", "avx2", 32, kInt16, kInt16, kInt32, 2},
+      {"vdpbf16ps", "avx512bf16", 64, kBFloat16, kBFloat16, kFloat32, 2},
+      {"bfdot", "bf16", 16, kBFloat16, kBFloat16, kFloat32, 2},
   });
   return kTable;
 }

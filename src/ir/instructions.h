@@ -9,6 +9,7 @@ namespace einforge::ir {
 
 /// A multiply-accumulate instruction that sums `group` narrow products into each 32-bit lane.
 /// Both operands are uint32 words of `group` values, the first in the lowest bits.
+/// Those for bfloat16 take a subnormal operand or sum as zero, and `bfdot` rounds to odd.
 struct DotInstruction {
   std::string_view name;
   std::string_view feature;  ///< What the machine must have.

@@ -50,7 +50,10 @@ class Linker {
  public:
   Linker(const ir::Module& module, std::unordered_map<Buffer, Buffer> origins, ir::Program& program,
          bool shares_functions)
-      : origins_(std::move(origins)), program_(program), shares_functions_(shares_functions) {
+      : origins_(std::move(origins)),
+        streamed_(module.streamed),
+        program_(program),
+        shares_functions_(shares_functions) {
     for (int i = 0; i < std::ssize(module.arguments); ++i) {
       homes_[module.arguments[i]] = {ir::Space::Argument, i};
     }
@@ -79,6 +82,8 @@ class Linker {
       launch.scalars = calls[i].function.scalars;
       for (const Buffer& flat : calls[i].function.buffers) {
         launch.buffers.push_back(home_of(origins_.at(flat), i + 1, phase, launch));
+        if (std::ranges::count(streamed_, origins_.at(flat)) > 0)
+          calls[i].function.streamed.push_back(flat);
       }
       launch.function = add_function(std::move(calls[i].function));
     }
@@ -122,6 +127,7 @@ class Linker {
   }
 
   std::unordered_map<Buffer, Buffer> origins_;
+  std::vector<Buffer> streamed_;
   ir::Program& program_;
   bool shares_functions_;
   std::unordered_map<Buffer, ir::Slot> homes_;

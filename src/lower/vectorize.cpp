@@ -208,7 +208,9 @@ class Vectorizer {
 /// Value number `position` of a word, widened to `type`.
 Expr field_of(const Expr& word, ir::Type field, int position, ir::Type type) {
   const Expr shift = ir::constant(word.type(), int64_t{position} * field.bits);
-  return ir::cast(type, ir::cast(field, ir::binary(Op::Shr, word, shift)));
+  const Expr bits = ir::binary(Op::Shr, word, shift);
+  if (!field.is_float()) return ir::cast(type, ir::cast(field, bits));
+  return ir::cast(type, ir::bitcast(field, ir::cast(field.with_code(ir::TypeCode::UInt), bits)));
 }
 
 }  // namespace

@@ -91,10 +91,15 @@ class Emitter {
     return buffers;
   }
 
+  /// The tensors of the nests so far that ask for streaming stores.
+  [[nodiscard]] const std::vector<ir::Buffer>& streamed() const { return streamed_; }
+
  private:
   /// The loops of `nest` from tile number `tile` of level `level` inward.
   Stmt emit_level(const Nest& nest, size_t level, size_t tile, const Position& at) {
     if (level == nest.levels.size()) {
+      const std::vector<ir::Buffer>& outputs = placement_.of(nest).outputs;
+      if (nest.registers.streams) streamed_.insert(streamed_.end(), outputs.begin(), outputs.end());
       return emit_register_tiles(graph_, placement_.of(nest), nest, at.box, at.chunk, facts_);
     }
     if (tile < nest.levels[level].tiles.size()) return emit_tile_loop(nest, level, tile, at);
@@ -211,6 +216,7 @@ class Emitter {
   const graph::Graph& graph_;
   Placement placement_;
   arith::Simplifier facts_;
+  std::vector<ir::Buffer> streamed_;
 };
 
 }  // namespace
@@ -227,6 +233,7 @@ ir::Module emit(const graph::Graph& graph, const Plan& plan) {
 
   ir::Module module{.prepare = emitter.emit_groups(plan.prepare),
                     .run = relocate(emitter.emit_groups(plan.run), versions)};
+  module.streamed = emitter.streamed();
   for (const graph::Port& port : graph.inputs) module.arguments.push_back(port.buffer);
   for (const graph::Port& port : graph.outputs) {
     module.arguments.push_back(versions.contains(port.buffer) ? nullptr : port.buffer);

@@ -5,6 +5,7 @@
 #include "graph/analysis.h"
 #include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/cases.h"
 #include "plan/specialize.h"
 #include "plan/tile_body.h"
 #include "support/integer.h"
@@ -68,8 +69,10 @@ class TileLoops {
     }
     const TileContext context{context_.graph, stage,          context_.registers,
                               context_.box,   context_.chunk, context_.facts};
-    return stage.kind == graph::StageKind::Map ? emit_map_tile(context, shape)
-                                               : emit_fold_tile(context, shape);
+    if (stage.kind == graph::StageKind::Map) return emit_map_tile(context, shape);
+    const bool takes_shortcut = shortcut_of(stage) && context.chunk.partial.empty() &&
+                                context.registers.vector_axis < std::ssize(stage.axes);
+    return takes_shortcut ? emit_shortcut_tile(context, shape) : emit_fold_tile(context, shape);
   }
 
   const TileContext& context_;
@@ -93,6 +96,8 @@ class MapTile {
         transpose_parts(lane_axis.var, stage.axes[row.axis].var);
     }
     // All loads come before the first store, so that rows can share them.
+    // Cases are too many to wait in registers.
+    const bool stores_at_once = case_axis(stage).has_value();
     ir::Stmts compute;
     ir::Stmts write;
     const ir::Exprs values = shape_.at_point(results_);
@@ -100,8 +105,9 @@ class MapTile {
       scratch_.push_back(
           shape_.make_registers(stage.outputs[i]->name + ".value", values[i].type()));
       compute.push_back(ir::store(scratch_.back(), {shape_.slot()}, values[i]));
-      write.push_back(ir::store(stage.outputs[i], shape_.at_point(stage.written_indices()),
-                                ir::load(scratch_.back(), {shape_.slot()})));
+      (stores_at_once ? compute : write)
+          .push_back(ir::store(stage.outputs[i], shape_.at_point(stage.written_indices()),
+                               ir::load(scratch_.back(), {shape_.slot()})));
     }
     steps_.push_back(shape_.each_point(ir::seq(compute)));
     steps_.push_back(shape_.each_point(ir::seq(write)));
@@ -175,9 +181,11 @@ Stmt emit_prefetches(const TileContext& context, const TileShape& shape, const i
       ahead = ir::min(ahead, limit - 1);
     }
     const ir::Exprs subscripts = shape.at_point(ir::substitute(load->args, {{axis, ahead}}));
-    hints.push_back(ir::prefetch(load->buffer, subscripts));
+    constexpr int kLine = 64;
+    const int vectors_in_line = std::max(kLine / (load.type().bytes() * registers.lanes), 1);
+    hints.push_back(shape.each_vector(ir::prefetch(load->buffer, subscripts), vectors_in_line));
   }
-  return shape.each_vector(ir::seq(hints));
+  return ir::seq(hints);
 }
 
 Stmt emit_register_tiles(const graph::Graph& graph, const Stage& stage, const Nest& nest,

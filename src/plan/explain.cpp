@@ -7,6 +7,7 @@
 #include "graph/analysis.h"
 #include "ir/instructions.h"
 #include "ir/traverse.h"
+#include "plan/cases.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 
@@ -125,11 +126,13 @@ class Narrator {
   static std::string describe_registers(const Stage& stage, const RegisterTile& tile) {
     static constexpr auto kKinds = std::to_array({"map", "reduction", "scan", "scatter"});
     std::vector<Tile> tiles = tile.rows;
-    std::string text = kKinds.at(static_cast<size_t>(stage.kind));
+    std::string text = shortcut_of(stage) ? "map, with a reduction where that is not finite"
+                                          : kKinds.at(static_cast<size_t>(stage.kind));
     if (tile.vector_axis >= 0)
       tiles.push_back({tile.vector_axis, int64_t{tile.lanes} * tile.vectors});
     if (!tiles.empty()) text += ", register tile " + describe_tiles(stage, tiles);
     text += tile.vector_axis < 0 ? ", scalar" : fmt::format(", vectors of {}", tile.lanes);
+    if (tile.streams) text += ", streaming stores";
     return text;
   }
 

@@ -17,9 +17,6 @@ constexpr size_t kMaxSiblings = 4;
 /// A stage that slows its group by more than this part is not worth looking beyond.
 constexpr double kTolerableLoss = 0.3;
 
-/// What the tuner may ask of a stage and its readers.
-enum class Wish : uint8_t { None, Apart, Joined };
-
 class Grouper {
  public:
   Grouper(const Target& target, const std::vector<TiledStage>& stages)
@@ -53,8 +50,8 @@ class Grouper {
     for (size_t i = 0; i < stages_.size(); ++i) {
       Node& node = nodes_[i];
       if (node.is_pinned || node.readers.empty() || is_prepared(i)) continue;
-      node.wish =
-          static_cast<Wish>(target_.decisions.pick(stages_[i].stage->name(), "fuse", 0, {1, 2}));
+      node.wish = static_cast<Wish>(target_.decisions.pick(
+          stages_[i].stage->name(), "fuse", static_cast<int64_t>(stages_[i].wish), {0, 1, 2}));
       node.is_pinned = node.wish == Wish::Apart;
     }
     std::vector<GroupModel> groups;

@@ -6,6 +6,7 @@
 
 #include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/cases.h"
 #include "plan/rewrite.h"
 
 namespace einforge::plan {
@@ -54,6 +55,7 @@ Tile chunk_of(const Target& target, const GroupModel::Member& member) {
   const Stage& stage = *member.tiled->stage;
   const int first = static_cast<int>(stage.axes.size());
   if (is_online(stage)) return {first, 1};
+  if (case_axis(stage)) return {-1};
   if (!can_split(stage) && member.tiled->choice.registers.vector_axis < first) return {-1};
   if (stage.kind != graph::StageKind::Reduce || !member.tiled->choice.panels.empty()) return {-1};
   for (int i = 0; i < std::ssize(stage.inner); ++i) {
@@ -117,7 +119,11 @@ GroupModel::Member GroupModel::describe(const TiledStage& tiled) const {
   member.cycles_per_point =
       tiled.choice.cycles / member.padded_points({member.extents.begin(), member.extents.end()});
 
+  const Expr shortcut = shortcut_of(stage);
   for (const Expr& load : stage.loads()) {
+    // What is rarely read costs nothing, unless a tile has to compute it.
+    if (shortcut && !target_->is_intermediate(load->buffer) && !ir::contains(shortcut, load))
+      continue;
     Access access = describe_access(target_->graph, load, vars);
     const auto same = std::ranges::find(member.accesses, load->buffer, &Access::buffer);
     if (same == member.accesses.end()) {

@@ -11,6 +11,9 @@
 
 namespace einforge::plan {
 
+/// What a rewrite or the tuner may ask of a stage and its readers.
+enum class Wish : uint8_t { None, Apart, Joined };
+
 /// A stage with its register tile chosen.
 struct TiledStage {
   const graph::Stage* stage = nullptr;
@@ -18,6 +21,7 @@ struct TiledStage {
   const graph::Stage* panel_reader = nullptr;  ///< For a panel pack, the reduction that it feeds.
   bool is_shared_pack = false;  ///< A panel pack that is made whole, for all tasks to read.
   bool is_root = false;  ///< Each of its points is worth a thread, whatever the sample sizes say.
+  Wish wish = Wish::None;
 };
 
 /// The price of scratch, apart from its traffic: pages must be found and cleared, and memory is

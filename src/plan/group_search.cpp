@@ -4,13 +4,35 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/cases.h"
 #include "plan/group_model.h"
 #include "support/integer.h"
 
 namespace einforge::plan {
 
 using graph::Stage;
+
+namespace {
+
+/// How many points along `var` share each block that `stage` reads of an intermediate. A tile that
+/// cut through a block would have it computed twice.
+int64_t block_width(const Target& target, const Stage& stage, const ir::Expr& var) {
+  constexpr int64_t kWidest = 8;
+  int64_t width = 1;
+  for (const ir::Expr& load : ir::collect(stage.results, ir::Op::Load)) {
+    for (const ir::Expr& subscript : load->args) {
+      if (subscript.op() != ir::Op::FloorDiv || subscript[0] != var) continue;
+      const int64_t divisor = ir::as_int(subscript[1]).value_or(1);
+      if (divisor <= kWidest && target.is_intermediate(load->buffer))
+        width = std::max(width, divisor);
+    }
+  }
+  return width;
+}
+
+}  // namespace
 
 std::optional<std::pair<int64_t, int64_t>> GroupModel::units(size_t axis) const {
   int64_t panels = 1;
@@ -23,7 +45,9 @@ std::optional<std::pair<int64_t, int64_t>> GroupModel::units(size_t axis) const 
     if (own == member.follows.end()) continue;
     const size_t position = own - member.follows.begin();
     const Stage& stage = *member.tiled->stage;
-    panels = std::lcm(panels, panel_width(stage, stage.axes[position].var));
+    const ir::Expr& var = stage.axes[position].var;
+    panels = std::lcm(panels, std::lcm(panel_width(stage, var), block_width(*target_, stage, var)));
+    if (case_axis(stage) == static_cast<int>(position)) return std::nullopt;
     if (member.steps[position] > 1 && member.tiled->choice.cycles > heaviest) {
       heaviest = member.tiled->choice.cycles;
       preferred = member.steps[position];

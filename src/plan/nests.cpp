@@ -6,6 +6,7 @@
 
 #include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/cases.h"
 #include "support/integer.h"
 
 namespace einforge::plan {
@@ -50,6 +51,27 @@ void decide_prefetch(const Target& target, const Stage& stage, RegisterTile& til
                                              {0, 1024, 4096, 512, kPrefetchBytes, 256, 8192}));
 }
 
+/// A store that passes the caches by need not fetch its line first, but whoever reads it next has
+/// to. It pays only if whole lines are written one after another.
+void decide_streams(const Target& target, const Stage& stage, Nest& nest) {
+  const ir::Buffer& output = stage.outputs[0];
+  const int last = static_cast<int>(stage.axes.size()) - 1;
+  if ((stage.kind != graph::StageKind::Map && stage.kind != graph::StageKind::Reduce) || last < 0 ||
+      nest.registers.vector_axis != last || !is_beyond_l2(target, output) ||
+      std::ranges::count(target.graph.outputs, output, &graph::Port::buffer) == 0) {
+    return;
+  }
+  const bool is_read_back =
+      std::ranges::any_of(target.graph.stages,
+                          [&](const Stage& other) { return graph::reads_any(other, {output}); }) ||
+      std::ranges::any_of(nest.levels[0].tiles, [&](const Tile& tile) { return tile.axis > last; });
+  if (is_read_back) return;
+  const bool is_far_beyond_l3 =
+      graph::sample_bytes(target.graph, output) >= 2 * static_cast<double>(target.machine.l3_bytes);
+  nest.registers.streams = target.decisions.pick_flag(
+      stage.name(), "streams", is_far_beyond_l3 && nest.registers.rows.empty());
+}
+
 /// The largest size, in whole units and at most about `limit`, that cuts `extent` evenly.
 int64_t even_size(double extent, double limit, int64_t unit) {
   const auto units = static_cast<int64_t>(std::ceil(extent / static_cast<double>(unit)));
@@ -77,7 +99,9 @@ class StageLoops {
   Nest build(const std::optional<Tile>& chunk) {
     nest_.levels.emplace_back();
     const int vector = nest_.registers.vector_axis;
-    if (stage_.kind == graph::StageKind::Map) {
+    if (case_axis(stage_)) {
+      if (vector >= 0) move_innermost(vector);
+    } else if (stage_.kind == graph::StageKind::Map) {
       order_map();
     } else if (chunk) {
       tiles().push_back(*chunk);
@@ -325,6 +349,7 @@ Nest build_nest(const Target& target, const GroupModel& group) {
     if (members.size() > 1)
       prefetch_next_tile(target, *member.tiled->stage, sizes[m], nests[m].registers);
     decide_prefetch(target, *member.tiled->stage, nests[m].registers);
+    decide_streams(target, *member.tiled->stage, nests[m]);
   }
 
   Level tasks = group.tasks();

@@ -5,9 +5,12 @@
 
 #include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/cases.h"
 #include "plan/fusion.h"
 #include "plan/nests.h"
 #include "plan/rewrite.h"
+#include "plan/windows.h"
+#include "plan/winograd_transforms.h"
 #include "support/integer.h"
 
 namespace einforge::plan {
@@ -22,6 +25,9 @@ std::vector<std::string> stage_names(const graph::Graph& graph) {
   return names;
 }
 
+/// Whether all that `stage` usually does is compute its results.
+bool is_like_map(const Stage& stage) { return stage.kind == StageKind::Map || case_axis(stage); }
+
 class Planner {
  public:
   Planner(graph::Graph& graph, const Machine& machine, Decisions& decisions, bool fuse)
@@ -32,6 +38,13 @@ class Planner {
 
   Plan run() {
     for (const std::string& name : stage_names(graph_)) fold_long_softmax(name);
+    prepared_ = graph::prepared_buffers(graph_);
+    for (const std::string& name : stage_names(graph_)) choose_winograd(name);
+    return tile_and_fuse();
+  }
+
+ private:
+  Plan tile_and_fuse() {
     prepared_ = graph::prepared_buffers(graph_);
     for (const std::string& name : stage_names(graph_)) split_if_narrow(name);
     prepared_ = graph::prepared_buffers(graph_);
@@ -44,12 +57,12 @@ class Planner {
         group.decide_tasks();
         weigh(group);
       }
+      cycles_ += is_prepared ? 0 : group.cycles();
       (is_prepared ? plan_.prepare : plan_.run).push_back(build_nest(target_, group));
     }
     return std::move(plan_);
   }
 
- private:
   std::string rewrite(const Rewrite& step) {
     plan_.rewrites.push_back(step);
     if (!decisions_.is_open()) return plan::apply(graph_, step);
@@ -90,13 +103,69 @@ class Planner {
     if (block > 0) rewrite(OnlineSoftmax{name, block});
   }
 
+  /// What `stage` would cost as a program of its own, with Winograd's `outputs` or with 0.
+  [[nodiscard]] double cycles_alone(const Stage& stage, int outputs) const {
+    graph::Graph trial{.sizes = graph_.sizes, .stages = {stage}};
+    for (const ir::Expr& load : stage.loads()) {
+      (prepared_.contains(load->buffer) ? trial.constants : trial.inputs)
+          .push_back({load->buffer->name, load->buffer});
+    }
+    for (const ir::Buffer& output : stage.outputs) trial.outputs.push_back({output->name, output});
+    Decisions by_the_model;
+    Planner planner(trial, machine_, by_the_model, target_.fuses);
+    if (outputs > 0) planner.use_winograd(stage.name(), outputs);
+    planner.tile_and_fuse();
+    return planner.cycles_;
+  }
+
+  void choose_winograd(const std::string& name) {
+    // With fewer channels or filters than this, the transforms cost more than the products save.
+    constexpr double kLeastReuse = 8;
+    // It takes longer to compile, and its weights take more memory.
+    constexpr double kLeastGain = 1.15;
+    const Stage& stage = stage_named(graph_, name);
+    const auto sum = find_windows(graph_, stage, kWinogradTaps);
+    if (!sum || prepared_.contains(stage.outputs[0])) return;
+    const auto volume = [&](const std::vector<graph::Axis>& axes) {
+      double points = 1;
+      for (const graph::Axis& axis : axes) points *= static_cast<double>(graph_.sample(axis.end));
+      return points;
+    };
+    if (std::min(volume(sum->channels), volume(sum->filters)) < kLeastReuse) return;
+    std::vector<std::pair<double, int64_t>> ranked{{cycles_alone(stage, 0) / kLeastGain, 0}};
+    // Filters that each call transforms are gathered and scattered, at a cost that the model does
+    // not see, so they need many positions to pay for them.
+    constexpr double kLeastPositions = 700;
+    const bool may_pay =
+        graph::needs_no_call(graph_, {sum->filter}, prepared_) ||
+        graph::sample_elements(graph_, stage.outputs[0]) >= kLeastPositions * volume(sum->filters);
+    for (const int outputs : {2, 4}) {
+      if (can_use_winograd(graph_, stage, outputs))
+        ranked.emplace_back(may_pay ? cycles_alone(stage, outputs) : HUGE_VAL, outputs);
+    }
+    std::ranges::sort(ranked);
+    std::vector<int64_t> options;
+    for (const auto& option : ranked) options.push_back(option.second);
+    const int64_t outputs = decisions_.pick(name, "winograd", options[0], options);
+    if (outputs > 0) use_winograd(name, static_cast<int>(outputs));
+  }
+
+  /// Its stages make one group. The transformed data are larger than any that they come from, so
+  /// they should stay in a tile, and they cost too much to compute again for a later stage's halo.
+  void use_winograd(const std::string& name, int outputs) {
+    rewrite(Winograd{name, outputs});
+    auto stage = std::ranges::find(graph_.stages, name, &Stage::name);
+    wishes_[name] = Wish::Apart;
+    for (int i = 0; i < kWinogradDataStages; ++i) wishes_[(--stage)->name()] = Wish::Joined;
+  }
+
   /// A reduction with too few outputs to share among threads, or to tile its producers by, shares
   /// out its first inner axis.
   void split_if_narrow(const std::string& name) {
     constexpr double kLeastPointsInBlock = 1 << 14;
     const Stage& stage = stage_named(graph_, name);
     const double points = graph::sample_points(graph_, stage);
-    if (!can_split(stage) || prepared_.contains(stage.outputs[0]) ||
+    if (!can_split(stage) || is_like_map(stage) || prepared_.contains(stage.outputs[0]) ||
         stage.reducer.kind == graph::ReducerKind::OnlineSoftmax)
       return;
     // A total over a named size may be long, whatever its sample.
@@ -173,6 +242,8 @@ class Planner {
           cycles += estimate_fold_tile(target_, part).total();
         }
         options.push_back({i, swap ? 1 : 0});
+        // Intel's cores take longer over it than over the two FMAs that it replaces.
+        if (table[i].name == "vdpbf16ps" && !machine_.cpu.starts_with("znver")) continue;
         if (!least) least = estimate_fold_tile(target_, stage).total();
         if (cycles < *least) best = options.back();
         least = std::min(*least, cycles);
@@ -193,7 +264,7 @@ class Planner {
   }
 
   void tile_fold(std::string name) {
-    if (stage_named(graph_, name).kind == StageKind::Map) return;
+    if (is_like_map(stage_named(graph_, name))) return;
     if (const auto dot = choose_dot(stage_named(graph_, name))) {
       if (const std::string bias = rewrite(*dot); !bias.empty()) tile_fold(bias);
     }
@@ -218,10 +289,11 @@ class Planner {
   std::vector<TiledStage> tiled_stages() {
     std::vector<TiledStage> tiled;
     for (const Stage& stage : graph_.stages) {
-      const bool is_map = stage.kind == StageKind::Map;
+      const bool is_map = is_like_map(stage);
       tiled.push_back(
           {&stage, is_map ? choose_map_tile(target_, stage) : choices_.at(stage.name())});
       tiled.back().is_root = roots_.contains(stage.name());
+      if (wishes_.contains(stage.name())) tiled.back().wish = wishes_.at(stage.name());
       const auto reader = panel_readers_.find(stage.name());
       if (reader == panel_readers_.end()) continue;
       const Stage& reading = stage_named(graph_, reader->second);
@@ -238,9 +310,11 @@ class Planner {
   graph::BufferSet prepared_;
   Target target_;
   Plan plan_;
+  double cycles_ = 0;  ///< Of each call.
   std::unordered_map<std::string, TileChoice> choices_;
   std::unordered_map<std::string, std::string> panel_readers_;
   std::unordered_set<std::string> roots_;
+  std::unordered_map<std::string, Wish> wishes_;
 };
 
 }  // namespace

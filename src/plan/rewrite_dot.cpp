@@ -15,8 +15,9 @@ using ir::Op;
 
 /// The narrow value that `factor` widens, or null.
 Expr narrow_source(const Expr& factor) {
-  const bool widens = factor.op() == Op::Cast && factor[0].type().is_integer() &&
-                      factor[0].type().bits < factor.type().bits;
+  const bool widens = factor.op() == Op::Cast &&
+                      factor[0].type().is_float() == factor.type().is_float() &&
+                      !factor[0].type().is_bool() && factor[0].type().bits < factor.type().bits;
   return widens ? factor[0] : Expr();
 }
 
@@ -38,7 +39,8 @@ Expr word_of(const Expr& narrow, ir::Type slot, int group, const Axis& axis) {
     const Expr value =
         ir::guard(ir::lt(position, axis.end), ir::substitute(narrow, {{axis.var, position}}),
                   ir::constant(narrow.type(), 0));
-    const Expr bits = ir::cast(ir::kUInt32, ir::cast(unsigned_slot, value));
+    const Expr bits = ir::cast(ir::kUInt32, slot.is_float() ? ir::bitcast(unsigned_slot, value)
+                                                            : ir::cast(unsigned_slot, value));
     word = ir::binary(Op::BitOr, word,
                       ir::binary(Op::Shl, bits, ir::constant(ir::kUInt32, int64_t{j} * slot.bits)));
   }

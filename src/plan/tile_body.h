@@ -21,6 +21,9 @@ ir::Stmt emit_map_tile(const TileContext& context, const TileShape& shape);
 /// For a Reduce, a Scan or an Update.
 ir::Stmt emit_fold_tile(const TileContext& context, const TileShape& shape);
 
+/// For a Reduce that has a shortcut (plan/cases.h), is in one chunk, and has no inner lanes.
+ir::Stmt emit_shortcut_tile(const TileContext& context, const TileShape& shape);
+
 /// Prefetches what the tile will load once `axis` has gone on by RegisterTile::prefetch_bytes.
 /// `limit` is the end of that axis.
 ir::Stmt emit_prefetches(const TileContext& context, const TileShape& shape,

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "ir/traverse.h"
 #include "plan/access.h"
+#include "plan/cases.h"
 #include "support/integer.h"
 
 namespace einforge::plan {
@@ -78,6 +80,27 @@ void decide_map_tile(const Target& target, const Stage& stage, std::vector<TileC
   if (taken[3] >= 0) best.registers.rows = {{static_cast<int>(taken[3]), taken[4]}};
 }
 
+/// One vector for each of the cases along `row`, which are computed together.
+TileChoice choose_case_tile(const Target& target, const Stage& stage, int row) {
+  const std::vector<int64_t> extents = planning_extents(target.graph, stage);
+  const auto cases = static_cast<double>(extents[row]);
+  const double tiles =
+      std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies{}) / cases;
+  TileChoice best{{.rows = {{row, extents[row]}}},
+                  tiles * (vector_cycles(target.graph, stage.results, {}, 1) + cases)};
+  const int lanes = natural_lanes(stage, target.machine);
+  for (int axis = static_cast<int>(stage.axes.size()); lanes > 1 && axis-- > 0;) {
+    if (axis == row) continue;
+    const Expr& var = stage.axes[axis].var;
+    const double vectors = tiles / static_cast<double>(extents[axis]) *
+                           static_cast<double>(ceil_div(extents[axis], lanes));
+    const double cycles = vectors * (vector_cycles(target.graph, stage.results, var, lanes) +
+                                     (cases * store_cost(target, stage, var, lanes)));
+    if (cycles < best.cycles) best = {{axis, lanes, 1, best.registers.rows}, cycles};
+  }
+  return best;
+}
+
 }  // namespace
 
 int64_t planning_extent(const graph::Graph& graph, const Expr& extent) {
@@ -128,6 +151,8 @@ double store_cost(const Target& target, const Stage& stage, const Expr& var, int
 }
 
 TileChoice choose_map_tile(const Target& target, const Stage& stage) {
+  if (const auto row = case_axis(stage))
+    return choose_case_tile(target, shortcut_of(stage) ? usual_work(stage) : stage, *row);
   const graph::Graph& graph = target.graph;
   const std::vector<int64_t> extents = planning_extents(graph, stage);
   double points = 1;

@@ -37,6 +37,7 @@ struct Target {
   }
 };
 
+/// For a Map, and for any stage with a case_axis().
 TileChoice choose_map_tile(const Target& target, const graph::Stage& stage);
 /// For a Reduce, a Scan or an Update.
 TileChoice choose_fold_tile(const Target& target, const graph::Stage& stage);

@@ -262,6 +262,11 @@ class FoldModel {
     const int vector = layout.vector();
     ir::visit(stage_.terms, [&](const Expr& e) {
       if (e->args.empty() && !e->buffer) return false;
+      // Such a subscript is worked out before the inner loops.
+      if (e.type().is_index() && !e->has_load && !e->has_check &&
+          !ir::contains_any(e, graph::vars_of(stage_.inner))) {
+        return false;
+      }
       const size_t set = set_of(e);
       const TileChoice& choice = work.choice;
       const bool is_packed = std::ranges::count(choice.panels, e) +

@@ -53,9 +53,11 @@ Stmt TileShape::each_point(const Stmt& body) const {
   return each_lane(ir::branch(ir::lt(vector_ * lanes_ + lane_, along_.active), body));
 }
 
-Stmt TileShape::each_vector(const Stmt& body) const {
+Stmt TileShape::each_vector(const Stmt& body, int64_t period) const {
   if (lanes_ == 1) return each_row(body);
-  const Stmt first_lane = ir::loop(lane_, ir::index(0), ir::index(1), LoopKind::Unrolled, body);
+  const Stmt first_lane =
+      ir::branch(ir::eq(ir::floor_mod(vector_, period), ir::index(0)),
+                 ir::loop(lane_, ir::index(0), ir::index(1), LoopKind::Unrolled, body));
   return each_row(ir::loop(vector_, ir::index(0), ir::index(ceil_div(along_.capacity, lanes_)),
                            LoopKind::Unrolled, first_lane));
 }

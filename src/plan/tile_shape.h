@@ -27,8 +27,8 @@ class TileShape {
   /// Runs `body` at every point, and also for the idle lanes of a tail.
   [[nodiscard]] ir::Stmt each_lane(const ir::Stmt& body) const;
   [[nodiscard]] ir::Stmt each_point(const ir::Stmt& body) const;
-  /// Runs `body` once a vector, at its first lane.
-  [[nodiscard]] ir::Stmt each_vector(const ir::Stmt& body) const;
+  /// Runs `body` at the first lane of one vector in every `period`.
+  [[nodiscard]] ir::Stmt each_vector(const ir::Stmt& body, int64_t period) const;
   [[nodiscard]] bool has_idle_lanes() const;
 
   /// Registers with a place for each point, and the current point's place in them.

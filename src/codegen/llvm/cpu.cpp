@@ -22,6 +22,8 @@ HostCpu ask_llvm() {
     cpu.features.emplace_back("neon");
     constexpr unsigned long kDotProductBit = 1UL << 20;
     if ((getauxval(AT_HWCAP) & kDotProductBit) != 0) cpu.features.emplace_back("dotprod");
+    constexpr unsigned long kBFloat16Bit = 1UL << 14;
+    if ((getauxval(AT_HWCAP2) & kBFloat16Bit) != 0) cpu.features.emplace_back("bf16");
   }
   return cpu;
 }

@@ -120,12 +120,14 @@ class FunctionEmitter {
       memory_.bind(source_.buffers[i], address);
       if (debug_ != nullptr) debug_->show(builder_, source_.buffers[i], address);
     }
+    for (const ir::Buffer& buffer : source_.streamed) memory_.stream(buffer);
     for (size_t i = 0; i < source_.scalars.size(); ++i) {
       bind(source_.scalars[i], item(kScalars, builder_.getInt64Ty(), i));
     }
     bind(source_.begin, target_.getArg(kBegin));
     bind(source_.end, target_.getArg(kEnd));
     emit(source_.body);
+    memory_.finish_streams();
     builder_.CreateRet(builder_.getInt32(0));
   }
 
@@ -322,6 +324,7 @@ class FunctionEmitter {
     }
     if (messages_.empty()) messages_ = ir::check_messages(source_);
     const auto position = std::ranges::find(messages_, e->name) - messages_.begin();
+    memory_.finish_streams();
     builder_.CreateRet(builder_.getInt32(1 + position));
 
     continue_in(passed);

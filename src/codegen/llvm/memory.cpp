@@ -1,5 +1,6 @@
 #include "codegen/llvm/memory.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -12,6 +13,9 @@ using ir::Op;
 using llvm::Value;
 
 namespace {
+
+/// The narrowest streaming store, and the alignment that it needs.
+constexpr int kStreamBytes = 16;
 
 bool has_stride(const Expr& index, int64_t stride) {
   return index.op() == Op::Ramp && ir::is_const(index[1], stride);
@@ -56,6 +60,41 @@ void Memory::bind(const ir::Buffer& buffer, Value* address) {
   // Opaque elements may be records of single bytes.
   const bool is_opaque = buffer->type.code == ir::TypeCode::Opaque;
   storage_[buffer] = {address, alignment_of(is_opaque ? 1 : buffer->type.bytes()), new_alias_tag()};
+}
+
+void Memory::stream(const ir::Buffer& buffer) {
+  storage_.at(buffer).streams = true;
+  has_streams_ = true;
+}
+
+void Memory::finish_streams() {
+  // Arm's usual barriers order streaming stores too.
+  if (has_streams_ && machine_.triple.starts_with("x86_64"))
+    builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {}, {});
+}
+
+// The caller's tensors and their rows may start anywhere. The test is foreseen, and the processor
+// joins the pieces of a cache line, so wider stores would gain nothing.
+void Memory::store_streaming(const Storage& storage, Value* value, Value* address) {
+  Value* offset =
+      builder_.CreateAnd(builder_.CreatePtrToInt(address, builder_.getInt64Ty()), kStreamBytes - 1);
+  llvm::BasicBlock* aligned = builder_.new_block("aligned");
+  llvm::BasicBlock* unaligned = builder_.new_block("unaligned");
+  llvm::BasicBlock* join = builder_.new_block("stored");
+  builder_.CreateCondBr(builder_.CreateIsNull(offset), aligned, unaligned);
+  for (llvm::BasicBlock* block : {aligned, unaligned}) {
+    builder_.SetInsertPoint(block);
+    llvm::StoreInst* access = builder_.CreateAlignedStore(value, address, storage.alignment);
+    access->setMetadata(llvm::LLVMContext::MD_tbaa, storage.alias_tag);
+    if (block == aligned) {
+      access->setAlignment(llvm::Align(kStreamBytes));
+      llvm::Metadata* one = llvm::ConstantAsMetadata::get(builder_.getInt32(1));
+      access->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                          llvm::MDNode::get(builder_.getContext(), one));
+    }
+    builder_.CreateBr(join);
+  }
+  builder_.SetInsertPoint(join);
 }
 
 void Memory::allocate(const ir::Buffer& buffer, bool needs_address) {
@@ -187,6 +226,8 @@ void Memory::store(const ir::Buffer& buffer, const Expr& index, Value* value, co
     if (mask) {
       ensure(value_lanes > 1, "only a vector store has a mask");
       access = builder_.CreateMaskedStore(value, address, storage.alignment, active);
+    } else if (storage.streams && lanes > 1 && lanes * buffer->type.bytes() % kStreamBytes == 0) {
+      return store_streaming(storage, value, address);
     } else {
       access = builder_.CreateAlignedStore(value, address, storage.alignment);
     }

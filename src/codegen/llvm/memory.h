@@ -18,6 +18,10 @@ class Memory {
       : builder_(builder), machine_(machine), evaluate_(std::move(evaluate)) {}
 
   void bind(const ir::Buffer& buffer, llvm::Value* address);
+  /// From here on, whole vectors that are stored to `buffer` pass the caches by.
+  void stream(const ir::Buffer& buffer);
+  /// Makes such stores visible to other threads. It has to come before a return.
+  void finish_streams();
   /// Without `needs_address`, every index must be a constant, and the elements become SSA values.
   void allocate(const ir::Buffer& buffer, bool needs_address);
 
@@ -33,6 +37,7 @@ class Memory {
     llvm::Align alignment;
     llvm::MDNode* alias_tag = nullptr;
     std::vector<llvm::AllocaInst*> elements;
+    bool streams = false;
   };
 
   const Storage& storage_of(const ir::Buffer& buffer) const;
@@ -41,6 +46,7 @@ class Memory {
   /// One pointer, or a vector of them for a vector index.
   llvm::Value* address_of(const ir::Buffer& buffer, const ir::Expr& index);
   llvm::Value* load_mask(const Storage& storage, llvm::Value* active);
+  void store_streaming(const Storage& storage, llvm::Value* value, llvm::Value* address);
   /// A readable place that holds zeros of `type`.
   llvm::Value* zeros(llvm::Type* type, llvm::Align alignment);
 
@@ -50,6 +56,7 @@ class Memory {
   std::unordered_map<ir::Buffer, Storage> storage_;
   std::unordered_map<llvm::Type*, llvm::GlobalVariable*> zeros_;
   int alias_tags_ = 0;
+  bool has_streams_ = false;
 };
 
 }  // namespace einforge::codegen

@@ -248,16 +248,20 @@ Value* ValueBuilder::dot(const ir::Expr& e, Values args) {
       return of_words(is_512 ? intrinsic::x86_avx512_vpdpwssd_512
                              : intrinsic::x86_avx512_vpdpwssd_256);
     }
-    llvm::Type* narrow = type_of(instruction.a.with_lanes(width * instruction.group));
+    llvm::Type* element = instruction.a.is_float() ? getBFloatTy() : type_of(instruction.a);
+    llvm::Type* narrow = with_lanes(element, width * instruction.group);
     Value* a = CreateBitCast(piece[1], narrow);
     Value* b = CreateBitCast(piece[2], narrow);
     if (instruction.name == "vpmaddwd") {
       const auto id = is_512 ? intrinsic::x86_avx512_pmaddw_d_512 : intrinsic::x86_avx2_pmadd_wd;
       return CreateAdd(piece[0], CreateIntrinsic(id, {}, {a, b}));
     }
-    ensure(instruction.name == "sdot", "every dot instruction has an intrinsic");
-    return CreateIntrinsic(intrinsic::aarch64_neon_sdot, {piece[0]->getType(), narrow},
-                           {piece[0], a, b});
+    if (instruction.name == "vdpbf16ps")
+      return CreateIntrinsic(intrinsic::x86_avx512bf16_dpbf16ps_512, {}, {piece[0], a, b});
+    const bool is_float = instruction.name == "bfdot";
+    ensure(is_float || instruction.name == "sdot", "every dot instruction has an intrinsic");
+    return CreateIntrinsic(is_float ? intrinsic::aarch64_neon_bfdot : intrinsic::aarch64_neon_sdot,
+                           {piece[0]->getType(), narrow}, {piece[0], a, b});
   });
 }
 

@@ -30,6 +30,9 @@ constexpr auto kElements = std::to_array<Element>({
     a " x[$N * " group "];\n" b " y[$N * " group "];\n" \
     "__builtin_memcpy(x, &a, sizeof x);\n__builtin_memcpy(y, &b, sizeof y);\n$U r = $U(sum);\n" \
     "for (int i = 0; i < $N * " group "; ++i) r[i / " group "] += $W(x[i] * y[i]);\nreturn $T(r);"
+#define BFLOAT16_DOT \
+    "$U words[4] = {a << 16, b << 16, a >> 16 << 16, b >> 16 << 16};\n$T x[4];\n" \
+    "__builtin_memcpy(x, words, sizeof x);\nreturn sum + x[0] * x[1] + x[2] * x[3];"
 
 constexpr auto kHelpers = std::to_array<Helper>({
     // Memory. A mask's lanes are all ones or all zeros.
@@ -81,6 +84,8 @@ constexpr auto kHelpers = std::to_array<Helper>({
     {"sdot", "$T", "$T sum, $U a, $U b", DOT("int8_t", "int8_t", "4")},
     {"vpdpwssd", "$T", "$T sum, $U a, $U b", DOT("int16_t", "int16_t", "2")},
     {"vpmaddwd", "$T", "$T sum, $U a, $U b", DOT("int16_t", "int16_t", "2")},
+    {"vdpbf16ps", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
+    {"bfdot", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
 
     // Integers and floats.
     {"min", "$T", "$T a, $T b", "return a < b ? a : b;"},
@@ -167,6 +172,8 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"vpdpwssd", "avxvnni", "", "32", "return $T(_mm256_dpwssd_avx_epi32($RI(sum), $RI(a), $RI(b)));"},
     {"vpmaddwd", AVX, "", "32 64", "return $T($U(sum) + $U($mm_madd_epi16($RI(a), $RI(b))));"},
     {"sdot", "dotprod", "", "16", "return $T(vdotq_s32(int32x4_t(sum), int8x16_t(a), int8x16_t(b)));"},
+    {"vdpbf16ps", "avx512bf16", "", "64", "return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));"},
+    {"bfdot", "bf16", "", "16", "return vbfdotq_f32(sum, bfloat16x8_t(a), bfloat16x8_t(b));"},
 
     {"min", X86, REAL, ANY_SIZE, "return $mm_min_$ps(a, b);"},
     {"max", X86, REAL, ANY_SIZE, "return $mm_max_$ps(a, b);"},
@@ -202,11 +209,13 @@ constexpr auto kFeatures = std::to_array<Feature>({
      "defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) && \\\n"
      "    defined(__FMA__) && defined(__F16C__)", AVX512_HEADER},
     {"avx512vnni", "HAS_AVX512_VNNI", "defined(__AVX512VNNI__)", AVX512_HEADER},
+    {"avx512bf16", "HAS_AVX512_BF16", "defined(__AVX512BF16__)", AVX512_HEADER},
     {"avx2", "HAS_AVX2", "defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)", "#include <immintrin.h>"},
     {"avxvnni", "HAS_AVX_VNNI", "defined(__AVXVNNI__)", "#include <immintrin.h>"},
     {"sse2", "HAS_SSE2", "defined(__SSE2__)", "#include <emmintrin.h>"},
     {"neon", "HAS_NEON", "defined(__aarch64__)", "#include <arm_neon.h>"},
     {"dotprod", "HAS_DOTPROD", "defined(__ARM_FEATURE_DOTPROD)", "#include <arm_neon.h>"},
+    {"bf16", "HAS_BF16", "defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)", "#include <arm_neon.h>"},
 });
 // clang-format on
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "harness.h"
+#include "ir/print.h"
 
 namespace einforge::codegen {
 namespace {
@@ -213,6 +214,25 @@ TEST_P(MemoryTest, AFailedCheckReportsTheFirstBadActiveLane) {
       EXPECT_EQ(outcome(12), "inner");
       EXPECT_THAT(run.fault, ElementsAre(bad, 10));
     }
+  }
+}
+
+TEST_P(MemoryTest, StreamingStoresTakeAnyAlignment) {
+  constexpr int64_t kTasks = 5;
+  ir::Function function = elementwise(
+      ir::kInt32, native_lanes, [](const Expr& a, const Expr& b) { return a + b; }, machine);
+  const std::string cached = ir::canonical_text(function);
+  function.streamed = {function.buffers[2]};
+  EXPECT_NE(ir::canonical_text(function), cached);
+  Runnable run(function, machine);
+  std::vector<int32_t> in(kTasks * native_lanes);
+  std::iota(in.begin(), in.end(), 1);
+  for (size_t offset = 0; offset < 16; ++offset) {
+    std::vector<int32_t> got(in.size() + 16);
+    std::vector<int32_t> want = got;
+    for (size_t i = 0; i < in.size(); ++i) want[offset + i] = 2 * in[i];
+    ASSERT_EQ(run(kTasks, {in.data(), in.data(), &got[offset]}), 0);
+    EXPECT_EQ(got, want);
   }
 }
 

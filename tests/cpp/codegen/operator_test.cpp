@@ -296,7 +296,7 @@ TEST_P(OperatorTest, IndexVectorsCompareAndNarrowExactly) {
 
 Formula dot_formula(int instruction) {
   return [instruction](const Expr& a, const Expr& b) {
-    return ir::dot(instruction, ir::constant(ir::kInt32, 1000), a, b);
+    return ir::dot(instruction, ir::constant(ir::dot_instructions()[instruction].sum, 1000), a, b);
   };
 }
 
@@ -308,7 +308,7 @@ TEST_P(OperatorTest, DotsSumNarrowProducts) {
   int number = -1;
   for (const ir::DotInstruction& dot : ir::dot_instructions()) {
     ++number;
-    if (!machine.has(dot.feature)) continue;
+    if (!machine.has(dot.feature) || dot.sum.is_float()) continue;
     for (const int lanes : {dot.vector_bytes / 4, 1, 3, 20}) {
       const auto got = evaluate<int32_t>(ir::kUInt32, lanes, dot_formula(number), machine, a, b);
       for (size_t i = 0; i < a.size(); ++i) {
@@ -326,7 +326,8 @@ TEST(CrossCompiling, EveryDotBecomesItsInstruction) {
   int number = 0;
   for (const ir::DotInstruction& dot : ir::dot_instructions()) {
     const int lanes = dot.vector_bytes / 4;
-    const Machine machine = baseline_machine(lanes == 16 ? "avx512" : lanes == 8 ? "avx2" : "neon");
+    Machine machine = baseline_machine(lanes == 16 ? "avx512" : lanes == 8 ? "avx2" : "neon");
+    if (dot.sum.is_float()) machine.features.emplace_back(dot.feature);
     ASSERT_TRUE(machine.has(dot.feature));
     const ir::Function function = elementwise(ir::kUInt32, lanes, dot_formula(number++), machine);
     const std::string code = compile_assembly({function}, machine);

@@ -116,6 +116,45 @@ TEST_P(Planner, ByteProductsUseTheDotInstruction) {
   EXPECT_THAT(assembly(), ContainsRegex("vpdpbusd|sdot"));
 }
 
+TEST_P(Planner, BFloat16ProductsUseTheDotInstructionWhereItIsFast) {
+  if (GetParam() == "avx2") return;
+  machine.features.emplace_back(GetParam() == "neon" ? "bf16" : "avx512bf16");
+  const auto code = [&] {
+    build("y[M, N] +=! x[M, K] * w[N, K]", {{"x", "bfloat16[64, 511]"}},
+          {{"w", "bfloat16[256, 511]"}});
+    EXPECT_TRUE(has_no_gathers()) << planned.explanation;
+    return assembly();
+  };
+  if (GetParam() == "avx512") {
+    EXPECT_THAT(code(), Not(HasSubstr("vdpbf16ps")));
+    machine.cpu = "znver4";
+  }
+  EXPECT_THAT(code(), ContainsRegex("vdpbf16ps|bfdot"));
+}
+
+TEST_P(Planner, WinogradIsOneLaunchAndOnlyForManyChannels) {
+  const std::string convolution =
+      "y[F, H, W] +=! x[C, H + R, W + S] * w[F, C, R, S] where H in 56, W in 56";
+  build(convolution, {{"x", "float32[64, 58, 58]"}}, {{"w", "float32[64, 64, 3, 3]"}});
+  EXPECT_THAT(planned.explanation, HasSubstr("Winograd"));
+  EXPECT_EQ(program.run.launches.size(), 1) << planned.explanation;
+  build(convolution, {{"x", "float32[3, 58, 58]"}}, {{"w", "float32[64, 3, 3, 3]"}});
+  EXPECT_THAT(planned.explanation, Not(HasSubstr("Winograd")));
+}
+
+TEST_P(Planner, OnlyHugeOutputsThatNothingReadsAreStreamed) {
+  const auto streams = [&](const std::string& text, const std::string& type,
+                           const std::vector<std::string>& outputs = {}) {
+    build(text, {{"x", type}}, {}, {}, outputs);
+    return !planned.module.streamed.empty();
+  };
+  const std::string scale = "y[R, C] = x[R, C] * 2.0";
+  EXPECT_FALSE(streams(scale, "float32[1000, 1000]"));
+  EXPECT_FALSE(streams(scale + "; s[C] +=! y[R, C]", "float32[9000, 9000]", {"y", "s"}));
+  ASSERT_TRUE(streams(scale, "float32[9000, 9000]"));
+  EXPECT_THAT(assembly(), ContainsRegex(GetParam() == "neon" ? "stnp" : "movnt.*sfence"));
+}
+
 TEST_P(Planner, ConvolutionsAndTranspositionsNeedNoGathers) {
   build(
       "y[F, H, W] +=! x[C, H * 2 + R - 1, W * 2 + S - 1].when([H * 2 + R >= 1, W * 2 + S >= 1], "

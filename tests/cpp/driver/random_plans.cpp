@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "codegen/host.h"
+#include "plan/cases.h"
 #include "plan/emit.h"
 #include "plan/planner.h"
 #include "plan/rewrite.h"
@@ -19,12 +20,13 @@ int random_size(Dice& dice) { return dice.among({1, 2, 3, 4, 5, 7, 8, 16, 24, 32
 plan::Rewrite random_rewrite(const graph::Graph& graph, Dice& dice) {
   const graph::Stage& stage = graph.stages[dice.below(graph.stages.size())];
   const int axis = dice.below(stage.axes.size() + 1) - 1;
-  switch (dice.below(6)) {
+  switch (dice.below(7)) {
     case 0: return plan::SplitReduction{stage.name(), random_size(dice)};
     case 1: return plan::OnlineSoftmax{stage.name(), random_size(dice)};
     case 2:
       return plan::UseDot{stage.name(), dice.below(ir::dot_instructions().size()), dice.one_in(2)};
     case 3: return plan::DetachResults{stage.name(), axis};
+    case 4: return plan::Winograd{stage.name(), dice.among({2, 2, 4})};
     default: return plan::Pack{stage.name(), dice.below(4), axis, dice.among({3, 4, 8, 16, 32})};
   }
 }
@@ -77,6 +79,11 @@ plan::RegisterTile random_registers(const graph::Stage& stage, Dice& dice) {
   }
   tile.unrolled_inner = dice.one_in(4) ? dice.below(stage.inner.size() + 1) : 0;
   tile.prefetch_bytes = dice.among({0, 0, 64, 1024});
+  tile.streams = dice.one_in(4);
+  if (const auto cases = plan::case_axis(stage); cases && !dice.one_in(4)) {
+    tile.rows = {{*cases, stage.axes[*cases].end->integer}};
+    tile.vectors = 1;
+  }
   return tile;
 }
 
@@ -132,7 +139,13 @@ void mutate(Plan& plan, graph::Graph& graph, Dice& dice) {
 
 }  // namespace
 
-Plan random_plan(graph::Graph graph, Dice& dice) {
+Plan random_plan(graph::Graph graph, Dice& dice, const std::optional<plan::Rewrite>& first) {
+  if (first) {
+    plan::apply(graph, *first);
+    Plan plan = random_plan(std::move(graph), dice);
+    plan.rewrites.insert(plan.rewrites.begin(), *first);
+    return plan;
+  }
   const bool from_model = dice.one_in(3);
   const bool fuse = !dice.one_in(8);
   Plan plan = from_model ? plan::make_plan(graph, random_machine(dice), fuse)

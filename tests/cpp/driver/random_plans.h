@@ -2,6 +2,7 @@
 
 // Plans that no model would make, and the model's plans for machines that do not exist.
 
+#include <optional>
 #include <random>
 
 #include "graph/graph.h"
@@ -22,7 +23,8 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
-/// A plan for the optimised `graph` that the emitter accepts.
-plan::Plan random_plan(graph::Graph graph, Dice& dice);
+/// A plan for the optimised `graph` that the emitter accepts, which starts with `first`.
+plan::Plan random_plan(graph::Graph graph, Dice& dice,
+                       const std::optional<plan::Rewrite>& first = {});
 
 }  // namespace einforge::testing_plans

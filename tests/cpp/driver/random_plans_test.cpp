@@ -14,6 +14,7 @@
 #include "driver/compile.h"
 #include "frontend/einsum.h"
 #include "graph/optimize.h"
+#include "ir/instructions.h"
 #include "runtime/dtype.h"
 #include "support/integer.h"
 #include "support/log.h"
@@ -28,6 +29,8 @@ struct Case {
   std::string text;
   std::vector<std::string> tensors;
   std::vector<std::string> outputs;
+  /// Each plan starts with one of these, in turn.
+  std::vector<plan::Rewrite> firsts;
 };
 
 std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
@@ -170,6 +173,54 @@ std::vector<Case> cases() {
   };
 }
 
+/// Programs for rewrites that chance would seldom apply.
+std::vector<Case> rewritten_cases() {
+  const std::vector<plan::Rewrite> two{plan::Winograd{"y", 2}};
+  const std::vector<plan::Rewrite> both{plan::Winograd{"y", 4}, plan::Winograd{"y", 2}};
+  std::vector<plan::Rewrite> float_dots;
+  for (int i = 0; i < std::ssize(ir::dot_instructions()); ++i) {
+    if (ir::dot_instructions()[i].sum.is_float())
+      float_dots.emplace_back(plan::UseDot{"y", i, i % 2 == 0});
+  }
+  return {
+      {"winograd",
+       "t[N, F, H, W] +=! x[N, C, H + R - 1, W + S - 1].when([1 <= H + R <= x.val(2), 1 <= W + S "
+       "<= x.val(3)], 0.0) * w[F, C, R, S] where H in x.val(2), W in x.val(3);"
+       "y[N, F, H, W] = max(t[N, F, H, W] + b[F], 0.0)",
+       {"x float32[2, $a + 1, $b + 1, $c * 3]", "w float32[$B, $a + 1, 3, 3]!", "b float32[$B]!"},
+       {},
+       both},
+      {"winograd_flipped_in_groups",
+       "y[P, G, F] +=! w[G, T, J, C, F] * x[P - T + 2, G, J, C] where P in $A + 1",
+       {"x float64[$A + 3, $a, 2, $b]", "w float64[$a, 3, 2, $b, $B]!"},
+       {},
+       both},
+      {"winograd_beside_a_stride",
+       "y[H, W, F] +=! (x[H * 2 + R, W + S - 2, C] * w[F, R, S, C]).when([W + S >= 2], 0.0) "
+       "where H in $b, W in $A + 1",
+       {"x float32[$b * 3, $A + 1, $a + 1]", "w float32[$B, 2, 3, $a + 1]!"},
+       {},
+       both},
+      {"winograd_cube",
+       "y[D, H, W, F] +=! x[D + Q, H + R, W + S, C] * w[Q, R, S, C, F] where D in 3, H in $b + 1, "
+       "W in $c + 1",
+       {"x float32[5, $b + 3, $c + 3, $a + 1]", "w float32[3, 3, 3, $a + 1, $d]!"},
+       {},
+       two},
+      {"winograd_named",
+       "y[N, P, F] +=! x[N, P + T - 1, C].when([1 <= P + T <= x.val(1)], 0.0) * w[T, C, F] where P "
+       "in x.val(1)",
+       {"x float32[n:$a, p:$A, c:$b]", "w float32[3, c:$b, $c]"},
+       {},
+       both},
+      {"bfloat16_dots",
+       "y[M, N] +=! a[M, K].cast(`float32`) * b[N, K].cast(`float32`)",
+       {"a bfloat16[$A, $B + 1]", "b bfloat16[$C, $B + 1]!"},
+       {},
+       float_dots},
+  };
+}
+
 /// Memory that starts or ends at a page that cannot be touched.
 class Fenced {
  public:
@@ -293,10 +344,11 @@ std::vector<double> call(const driver::Compiled& compiled, const graph::Graph& s
   return all;
 }
 
-void expect_same(const std::vector<double>& got, const std::vector<double>& want) {
+void expect_same(const std::vector<double>& got, const std::vector<double>& want, double slack) {
   ASSERT_EQ(got.size(), want.size());
   for (size_t i = 0; i < got.size(); ++i) {
     if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
+    if (std::abs(got[i] - want[i]) < slack) continue;
     // Inputs are small integers, so whole results are exact.
     const bool is_whole = got[i] == std::round(got[i]) && want[i] == std::round(want[i]);
     ASSERT_NEAR(got[i], want[i], is_whole ? 0 : 1e-4 + (1e-5 * std::abs(want[i])))
@@ -320,8 +372,10 @@ void expect_right(graph::Graph graph, const std::string& plan, const std::string
   ASSERT_THAT(warnings.warnings(), testing::IsEmpty());
   ASSERT_EQ(native->report.plan, plan);
 
+  // Winograd's error is relative to a whole tile, not to each output.
+  const double slack = plan.find("winograd") == std::string::npos ? 0 : 1e-3;
   for (int round = 0; round < (graph.sizes.empty() ? 1 : 4); ++round) {
-    expect_same(call(*native, graph, seed + round), call(*reference, graph, seed + round));
+    expect_same(call(*native, graph, seed + round), call(*reference, graph, seed + round), slack);
     for (graph::Size& size : graph.sizes) size.sample = dice.among({0, 1, 5, 16, 37, 130});
   }
 }
@@ -332,7 +386,9 @@ void check_one(const Case& c, uint64_t seed) {
   graph::Graph optimized = graph;
   graph::optimize(optimized);
   SCOPED_TRACE(testing::Message() << "seed " << seed << "\n" << to_string(optimized));
-  const std::string plan = plan::to_json(random_plan(optimized, dice));
+  std::optional<plan::Rewrite> first;
+  if (!c.firsts.empty()) first = c.firsts[seed % c.firsts.size()];
+  const std::string plan = plan::to_json(random_plan(optimized, dice, first));
   const std::vector<std::string> isas = codegen::host_isas();
   expect_right(graph, plan, isas[dice.below(isas.size())], seed);
 }
@@ -341,7 +397,9 @@ class RandomPlans : public testing::TestWithParam<Case> {};
 
 TEST_P(RandomPlans, AgreeWithTheReference) {
   const char* requested = std::getenv("EINFORGE_RANDOM_PLANS");
-  const uint64_t count = requested != nullptr ? std::stoull(requested) : 20;
+  uint64_t count = requested != nullptr ? std::stoull(requested) : 20;
+  // These plans are several times as large.
+  if (!GetParam().firsts.empty()) count = ceil_div(static_cast<int64_t>(count), 5);
   for (uint64_t seed = 0; seed < count && !HasFailure(); ++seed) check_one(GetParam(), seed);
 }
 
@@ -359,6 +417,8 @@ TEST(FixedPlans, StridedLoadsKeepTheirMasksInVectorsWiderThanTheMachines) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Programs, RandomPlans, testing::ValuesIn(cases()),
+                         [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(Rewritten, RandomPlans, testing::ValuesIn(rewritten_cases()),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace
