@@ -9,7 +9,7 @@
 #include "plan/fusion.h"
 #include "plan/nests.h"
 #include "plan/rewrite.h"
-#include "plan/windows.h"
+#include "plan/winograd_model.h"
 #include "plan/winograd_transforms.h"
 #include "support/integer.h"
 
@@ -119,33 +119,9 @@ class Planner {
   }
 
   void choose_winograd(const std::string& name) {
-    // With fewer channels or filters than this, the transforms cost more than the products save.
-    constexpr double kLeastReuse = 8;
-    // It takes longer to compile, and its weights take more memory.
-    constexpr double kLeastGain = 1.15;
     const Stage& stage = stage_named(graph_, name);
-    const auto sum = find_windows(graph_, stage, kWinogradTaps);
-    if (!sum || prepared_.contains(stage.outputs[0])) return;
-    const auto volume = [&](const std::vector<graph::Axis>& axes) {
-      double points = 1;
-      for (const graph::Axis& axis : axes) points *= static_cast<double>(graph_.sample(axis.end));
-      return points;
-    };
-    if (std::min(volume(sum->channels), volume(sum->filters)) < kLeastReuse) return;
-    std::vector<std::pair<double, int64_t>> ranked{{cycles_alone(stage, 0) / kLeastGain, 0}};
-    // Filters that each call transforms are gathered and scattered, at a cost that the model does
-    // not see, so they need many positions to pay for them.
-    constexpr double kLeastPositions = 700;
-    const bool may_pay =
-        graph::needs_no_call(graph_, {sum->filter}, prepared_) ||
-        graph::sample_elements(graph_, stage.outputs[0]) >= kLeastPositions * volume(sum->filters);
-    for (const int outputs : {2, 4}) {
-      if (can_use_winograd(graph_, stage, outputs))
-        ranked.emplace_back(may_pay ? cycles_alone(stage, outputs) : HUGE_VAL, outputs);
-    }
-    std::ranges::sort(ranked);
-    std::vector<int64_t> options;
-    for (const auto& option : ranked) options.push_back(option.second);
+    const std::vector<int64_t> options =
+        rank_winograd(target_, stage, [&](int outputs) { return cycles_alone(stage, outputs); });
     const int64_t outputs = decisions_.pick(name, "winograd", options[0], options);
     if (outputs > 0) use_winograd(name, static_cast<int>(outputs));
   }

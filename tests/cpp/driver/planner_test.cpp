@@ -138,6 +138,7 @@ TEST_P(Planner, WinogradIsOneLaunchAndOnlyForManyChannels) {
   build(convolution, {{"x", "float32[64, 58, 58]"}}, {{"w", "float32[64, 64, 3, 3]"}});
   EXPECT_THAT(planned.explanation, HasSubstr("Winograd"));
   EXPECT_EQ(program.run.launches.size(), 1) << planned.explanation;
+  EXPECT_THAT(planned.explanation, Not(HasSubstr("scalar")));
   build(convolution, {{"x", "float32[3, 58, 58]"}}, {{"w", "float32[64, 3, 3, 3]"}});
   EXPECT_THAT(planned.explanation, Not(HasSubstr("Winograd")));
 }
