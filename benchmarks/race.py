@@ -162,11 +162,9 @@ def main() -> None:
             save(options.output, machine, rows)
         peer = min(peers, key=lambda row: row["seconds"])
         ratios.append(peer["seconds"] / ours["seconds"])
-        print(
-            f"| {case['name']} | {ours['compile_seconds'] * 1e3:.0f} | {ours['seconds'] * 1e6:.1f} |"
-            f" {peer['contender']} | {peer['seconds'] * 1e6:.1f} | {ratios[-1]:.2f} |",
-            flush=True,
-        )
+        cells = f"{ours['compile_seconds'] * 1e3:.0f} | {ours['seconds'] * 1e6:.1f}"
+        cells += f" | {peer['contender']} | {peer['seconds'] * 1e6:.1f} | {ratios[-1]:.2f}"
+        print(f"| {case['name']} | {cells} |", flush=True)
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
 
 

@@ -34,9 +34,9 @@ STYLE: dict[Any, Any] = {
     "text.color": INK,
     "text.parse_math": False,  # Names come from users.
     "xtick.color": GREY,
+    "xtick.labelcolor": INK,
     "ytick.color": GREY,
     "ytick.labelcolor": INK,
-    "xtick.labelcolor": INK,
 }
 TIMES = "\N{MULTIPLICATION SIGN}"
 
@@ -78,15 +78,16 @@ def draw_speedups(figure: Figure, contents: Json, title: str) -> None:
 
     # A peer that is far behind would squeeze the bars, so it is drawn at the edge.
     most = max(value for row in rows for value in row["speedups"].values())
-    left, right = min(*bars, 1) / 1.15, min(max(most, 1), max(*bars, 2) * 2) * 1.12
+    left, right = min(*bars, 1) / 1.15, min(max(most, 1), max(*bars, 2) * 1.5) * 1.12
     for number, name in enumerate(series if len(series) > 1 else []):
         points = [
             (row["speedups"][name], y) for y, row in enumerate(rows) if name in row["speedups"]
         ]
-        look = look_of(number) | {"linestyle": "", "markersize": 4.5, "clip_on": False}
+        look = look_of(number) | {"linestyle": "", "markersize": 4.5}
         axes.plot([], [], label=name, **look)
         for value, y in points:
-            axes.plot(min(value, right), y, **(look | ({"marker": ">"} if value > right else {})))
+            beyond = {"marker": ">", "clip_on": False} if value > right else {}
+            axes.plot(min(value, right), y, **(look | beyond))
     if len(series) > 1:
         axes.legend(
             loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0.1, handletextpad=0.1
@@ -94,11 +95,14 @@ def draw_speedups(figure: Figure, contents: Json, title: str) -> None:
 
     axes.set(xlim=(left, right), ylim=(len(rows) - 0.4, -0.6))
     axes.set_yticks(range(len(rows)), [row["label"] for row in rows])
-    values = axes.secondary_yaxis("right")
-    values.set_ticks(range(len(rows)), [f"{bar:.2f}{TIMES}" for bar in bars])
-    for side in axes, values:
-        side.tick_params(axis="y", length=0, pad=7)
-        side.spines[["left", "right"]].set_visible(False)
+    axes.tick_params(axis="y", length=0, pad=46)
+    axes.spines["left"].set_visible(False)
+    column: Json = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
+    for y, bar in enumerate(bars):
+        text = f"{bar:.{2 if bar < 10 else 1}f}{TIMES}"
+        axes.annotate(
+            text, (0, y), (-5, 0), ha="right", va="center_baseline", weight="bold", **column
+        )
     steps = [1.0] if right / left > 6 else [1, 1.25, 1.5, 1.75] if right / left > 1.6 else None
     label_ticks(axes.xaxis, LogLocator(2, steps or [1 + i / 10 for i in range(10)]), TIMES)
     axes.grid(axis="x")
@@ -156,8 +160,9 @@ def draw_roofs(axes: Axes, panel: Json) -> None:
         axes.plot([peak / widest, right], [peak, peak], color=INK, linewidth=1.1)
         axes.annotate(
             f"{unit}: {digits(peak)} GFLOP/s",
-            (peak / widest, peak),
-            xytext=(2, 3),
+            (right, peak),
+            xytext=(0, 3),
+            ha="right",
             textcoords="offset points",
             size=8,
         )
@@ -214,14 +219,16 @@ def draw_curve(figure: Figure, contents: Json, title: str) -> None:
             **look_of(number),
         )
         axes.set_ylabel(f"Best time so far, {unit if is_single else '% of the first'}")
-    start = axes.lines[0].get_xydata()[0][1]  # type: ignore[index]
+    start = times[0]
     axes.axhline(start, color=GREY, linewidth=0.8, linestyle="--", zorder=1)
+    place: Json = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
+    axes.annotate("The model's plan", (1, start), (0, 3), ha="right", color=GREY, **place)
     names = [f"{c['name']}: {summary}" for c, summary in zip(curves, summaries, strict=True)]
     if not is_single:
         axes.legend(axes.lines[: len(curves)], names, loc="lower left")
     axes.set(xlabel="Seconds of search", xlim=(0, None), ylim=(0, axes.get_ylim()[1] * 1.05))
     axes.grid(axis="y")
-    add_heading(axes, title, summaries[0] if is_single else "Each starts from the model's plan")
+    add_heading(axes, title, summaries[0] if is_single else f"{len(curves)} searches")
 
 
 def render(contents: Json, title: str, image_format: str) -> bytes:

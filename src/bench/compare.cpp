@@ -29,7 +29,7 @@ std::optional<std::pair<double, double>> ratio_interval(const std::vector<double
   const auto pairs = static_cast<double>(ratios.size());
   const double deviation =
       std::sqrt(pairs * static_cast<double>(before.size() + after.size() + 1) / 12);
-  const double outside = std::floor((pairs / 2) - (kDeviations * deviation) - 0.5);
+  const double outside = std::floor((pairs / 2) - (kDeviations * deviation));
   if (outside < 0) return std::nullopt;
   const auto skipped = static_cast<size_t>(outside);
   return std::pair(ratios[skipped], ratios[ratios.size() - 1 - skipped]);
@@ -73,7 +73,8 @@ class Report {
       cells[5] = kWords[static_cast<size_t>(change.verdict)];
       regressions_ += change.verdict == Verdict::Slower ? 1 : 0;
       log_ratios_.push_back(std::log(change.ratio));
-      if (!change.noise) notes_.insert("With fewer than 5 samples a side, no change is sure.");
+      if (!change.noise)
+        notes_.insert("Some cases have too few samples to show a change; 5 a side can.");
       if (conditions_of(before) != conditions_of(after)) {
         notes_.insert(fmt::format("Cases that ran with '{}' now ran with '{}'.",
                                   conditions_of(before), conditions_of(after)));
@@ -128,11 +129,13 @@ Change judge(const std::vector<double>& before, const std::vector<double>& after
   const auto interval = ratio_interval(before, after);
   if (interval) change.noise = std::sqrt(interval->second / interval->first) - 1;
   const double limit = 1 + threshold;
-  if (change.ratio > limit) {
-    change.verdict = interval && interval->first > limit ? Verdict::Slower : Verdict::Unsure;
-  } else if (change.ratio < 1 / limit) {
-    change.verdict = interval && interval->second < 1 / limit ? Verdict::Faster : Verdict::Unsure;
-  }
+  const double size = std::max(change.ratio, 1 / change.ratio);
+  if (size <= limit) return change;
+  change.verdict = Verdict::Unsure;
+  // The load of a busy machine drifts between runs by about as much as it varies within one.
+  if (!interval || size <= 1 + *change.noise) return change;
+  if (change.ratio > 1 && interval->first > limit) change.verdict = Verdict::Slower;
+  if (change.ratio < 1 && interval->second < 1 / limit) change.verdict = Verdict::Faster;
   return change;
 }
 

@@ -25,8 +25,9 @@ struct Change {
   Verdict verdict = Verdict::Same;
 };
 
-/// A change counts if the best times differ by more than `threshold`, a fraction, and the samples
-/// show with 99% confidence that the typical times do too.
+/// A change counts if the best times differ by more than the noise and than `threshold`, a
+/// fraction, and the samples show with 99% confidence that the typical times pass the threshold
+/// too.
 Change judge(const std::vector<double>& before, const std::vector<double>& after, double threshold);
 
 /// For each row of `after`, the position in `before` of the same case. Where only their flags

@@ -34,6 +34,22 @@ Distribution usual_for(const graph::Port& port) {
   return type.is_signed() ? Distribution{-128, 127} : Distribution{0, 255};
 }
 
+/// A run of at most `count` integers that fit, from the least that does. It may be above 0, as for
+/// indices that count from 1.
+Distribution values_that(const std::function<bool(int64_t)>& fits, int64_t count) {
+  constexpr int64_t kLargestOffset = 64;
+  int64_t least = 0;
+  while (!fits(least)) {
+    if (++least > kLargestOffset) return {0, 0};
+  }
+  int64_t most = least;
+  for (int64_t too_large = least + count; too_large - most > 1;) {
+    const int64_t middle = most + ((too_large - most) / 2);
+    (fits(middle) ? most : too_large) = middle;
+  }
+  return {static_cast<double>(least), static_cast<double>(most)};
+}
+
 /// Finds what the integers that steer a program may hold.
 class Steering {
  public:
@@ -57,9 +73,8 @@ class Steering {
 
   [[nodiscard]] std::optional<Distribution> of(const ir::Buffer& buffer) const {
     if (const auto range = ranges_.find(buffer); range != ranges_.end()) return range->second;
-    const auto index = largest_.find(buffer);
-    if (index == largest_.end()) return std::nullopt;
-    return Distribution{0, static_cast<double>(index->second)};
+    if (const auto index = indices_.find(buffer); index != indices_.end()) return index->second;
+    return std::nullopt;
   }
 
  private:
@@ -104,16 +119,14 @@ class Steering {
       const int64_t extent = graph_.sample(buffer->shape[d]);
       std::unordered_set<ir::Buffer> sources;
       try_value(subscripts[d], 0, sources);
-      // Bisects for the largest value that fits.
-      int64_t fits = 0;
-      for (int64_t too_large = extent; too_large - fits > 1;) {
-        const int64_t middle = fits + ((too_large - fits) / 2);
-        const int64_t position = try_value(subscripts[d], middle, sources).value_or(middle);
-        (position >= 0 && position < extent ? fits : too_large) = middle;
-      }
+      const auto fits = [&](int64_t value) {
+        const int64_t position = try_value(subscripts[d], value, sources).value_or(value);
+        return position >= 0 && position < extent;
+      };
+      const Distribution found = values_that(fits, extent);
       for (const ir::Buffer& source : sources) {
-        int64_t& largest = largest_.emplace(source, fits).first->second;
-        largest = std::min(largest, fits);
+        Distribution& values = indices_.emplace(source, found).first->second;
+        values = {std::max(values.least, found.least), std::min(values.most, found.most)};
       }
     }
   }
@@ -154,7 +167,7 @@ class Steering {
   const graph::Graph& graph_;
   ir::ExprMap last_;
   std::unordered_map<ir::Buffer, Expr> maps_;
-  std::unordered_map<ir::Buffer, int64_t> largest_;
+  std::unordered_map<ir::Buffer, Distribution> indices_;
   std::unordered_map<ir::Buffer, Distribution> ranges_;
 };
 

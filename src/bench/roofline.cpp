@@ -61,14 +61,14 @@ class Probe {
 
   /// How many times a second all the threads together get through `body`, at best. If `memory`
   /// holds the buffer several times, each run gets the next, which the caches have lost by then.
-  [[nodiscard]] double rate(const Stmt& body, runtime::Memory& memory) const {
+  [[nodiscard]] double rate(const Stmt& body, const runtime::Memory& memory,
+                            int64_t buffers = 1) const {
     ir::Program program = lower::lower(module_of(body), machine_, lower::ArgumentLayout::Dense);
     const auto code = std::make_shared<codegen::LoadedObject>(
         codegen::compile_object(program.functions, machine_));
     const runtime::NativeProgram native = driver::bind_functions(std::move(program), code);
     const runtime::Executor executor(native.program.run, native.routines, {threads_, repeats_},
                                      {machine_.threads, false});
-    const int64_t buffers = memory.size() / bytes();
     std::array<int64_t, 2> values{machine_.threads, 1};
 
     // Runs are long beside the start of threads, and short so that some meet no disturbance.
@@ -142,7 +142,7 @@ double measure_peak(const Machine& machine, const Unit& unit) {
     return probe.set_sum(row, lane,
                          (unit.type.is_float() ? x * a : ir::binary(ir::Op::BitXor, x, a)) + b);
   });
-  runtime::Memory memory = filled_memory(probe.bytes());
+  const runtime::Memory memory = filled_memory(probe.bytes());
   return probe.rate(body, memory) * rows * lanes * 2 * (dot != nullptr ? dot->group : 1);
 }
 
@@ -184,11 +184,12 @@ double measure_bandwidth(const Machine& machine, size_t level) {
     return probe.store(place(row + kHalf, lane),
                        probe.load(place(row, lane)) + ir::cast(ir::kUInt32, probe.repeat));
   });
-  runtime::Memory memory = filled_memory(is_memory ? bytes : probe.bytes());
+  const int64_t buffers = is_memory ? bytes / probe.bytes() : 1;
+  const runtime::Memory memory = filled_memory(buffers * probe.bytes());
   double best = 0;
   for (const Stmt& body : {read, copy}) {
     const Stmt pass = ir::loop(step, ir::index(0), ir::index(steps), LoopKind::Serial, body);
-    best = std::max(best, probe.rate(pass, memory));
+    best = std::max(best, probe.rate(pass, memory, buffers));
   }
   return best * static_cast<double>(steps * step_bytes);
 }
