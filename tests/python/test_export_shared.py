@@ -1,7 +1,9 @@
 """Shared libraries with a TVM-FFI entry point."""
 
+import platform
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -151,6 +153,32 @@ def test_numbers_round_to_16_bit_floats(tmp_path):
     y = zeros(1, dtype="float64")
     module(0.1, 1001, y)
     assert y[0] == float(np.float16(0.1)) + float(ml_dtypes.bfloat16(1001))
+
+
+def c_caller(folder, monkeypatch):
+    monkeypatch.setenv("EINFORGE_NUM_THREADS", "2")
+    einforge.compile("y[I] = x[I] * x[I]", {"x": "float32[n:1000000]"}).save(folder / "k.so")
+    includes = tvm_ffi.libinfo.find_include_path(), tvm_ffi.libinfo.find_dlpack_include_path()
+    source = Path(__file__).with_name("data") / "ffi_caller.c"
+    options = *(f"-I{path}" for path in includes), "-o", folder / "caller"
+    subprocess.run(["cc", source, folder / "k.so", *options], check=True)
+    return folder / "caller"
+
+
+def test_c_calls_it_where_there_is_no_libgomp(tmp_path, monkeypatch):
+    assert subprocess.check_output([c_caller(tmp_path, monkeypatch)], text=True).splitlines() == [
+        "no libgomp.so.1",
+        "9 16",
+        "ValueError: input 'x': expected float32[n], got float32[1048576], not on the CPU",
+    ]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="links x86 code with the host's cc")
+def test_a_cpu_that_fits_no_variant_raises(tmp_path, monkeypatch):
+    monkeypatch.setenv("EINFORGE_ARCH_LIST", "avx2")
+    emulated = ["qemu-x86_64", "-cpu", "Nehalem", c_caller(tmp_path, monkeypatch)]
+    said = subprocess.check_output(emulated, text=True)
+    assert "RuntimeError: this CPU cannot run 'k', which needs at least avx2" in said
 
 
 def test_a_missing_linker_says_what_to_install(tmp_path, monkeypatch):
