@@ -84,6 +84,7 @@ class SourceWriter {
  public:
   SourceWriter(const Program& program, const Target& target)
       : format_(target.variables.format),
+        globals_(globals_of(program.graph)),
         header_{std::string(target.backend.name),
                 comment_text(target.variables.device_name.text().value_or("default")),
                 {},
@@ -98,22 +99,24 @@ class SourceWriter {
                                       ? *blueprint.hint
                                       : plan::to_json(blueprint.variants.front().planned.plan));
     }
-    return with_header(format_(driver::print_source(blueprint)), header);
+    const std::string source = driver::print_source(blueprint);
+    const size_t after_globals = source.find('\n') + 1;
+    return with_header(globals_, header, format_(source.substr(after_globals)));
   }
 
   /// For a backend that has no source, what it says of itself takes the code's place.
-  [[nodiscard]] std::string text_of(const driver::Compiled& compiled,
-                                    const Interface& globals) const {
+  [[nodiscard]] std::string text_of(const driver::Compiled& compiled) const {
     if (compiled.blueprint) return text_of(*compiled.blueprint);
-    std::string comments = fmt::format("// GLOBALS: {}\n", to_string(globals));
+    std::string comments;
     std::istringstream lines(compiled.report.explanation);
     for (std::string line; std::getline(lines, line);)
       comments += "// " + comment_text(line) + "\n";
-    return with_header(comments, header_);
+    return with_header(globals_, header_, comments);
   }
 
  private:
   Formatter format_;
+  Interface globals_;
   Header header_;
 };
 
@@ -174,9 +177,8 @@ void run_compute_v1(const std::optional<fs::path>& saved, const Target& target) 
       read_compute_v1(variables.compute.text().value_or(kDefaultCompute),
                       {variables.defines.text(), variables.values.text(), target.debug});
   const SourceWriter writer(program, target);
-  const Interface globals = globals_of(program.graph);
   std::optional<Evaluator> evaluator;
-  if (runs) evaluator.emplace(evaluation, globals, &program.graph);
+  if (runs) evaluator.emplace(evaluation, globals_of(program.graph), &program.graph);
 
   driver::Job job = driver::job_for(target.backend, program.job(target));
   const AntaresTuning::OnImprovement save_now = [&](const std::string& plan,
@@ -196,7 +198,7 @@ void run_compute_v1(const std::optional<fs::path>& saved, const Target& target) 
   // Only the printed source lets the evaluator in between kernels.
   const bool runs_source = evaluation.dumps > 0 && compiled->blueprint;
   std::string source;
-  if (shows_source || saved || runs_source) source = writer.text_of(*compiled, globals);
+  if (shows_source || saved || runs_source) source = writer.text_of(*compiled);
   if (shows_source) print_source(source);
   if (evaluator) {
     const std::unique_ptr<Subject> subject =

@@ -215,13 +215,13 @@ KernelFile read_kernel_file(const std::filesystem::path& path) {
   return parse_kernel_file(read_file(path, kMaxFileBytes), path.string());
 }
 
-std::string with_header(std::string_view source, const Header& header) {
-  const size_t body = source.find('\n') + 1;
-  std::string text = fmt::format("{}// BACKEND: {} ({})\n// CONFIG: {}\n// COMPUTE_V1: {}\n",
-                                 source.substr(0, body), header.backend, header.device,
-                                 header.config.value_or("null"), header.compute_v1.value_or(""));
+std::string with_header(const Interface& globals, const Header& header, std::string_view code) {
+  std::string text =
+      fmt::format("// GLOBALS: {}\n// BACKEND: {} ({})\n// CONFIG: {}\n// COMPUTE_V1: {}\n",
+                  to_string(globals), header.backend, header.device, header.config.value_or("null"),
+                  header.compute_v1.value_or(""));
   if (header.values) text += fmt::format("// VAMAP: {}\n", *header.values);
-  return fmt::format("{}\n\n{}\n", text, trim(source.substr(body)));
+  return fmt::format("{}\n\n{}\n", text, trim(code));
 }
 
 std::string trailer(const Performance& performance) {

@@ -68,8 +68,8 @@ struct KernelFile {
 KernelFile parse_kernel_file(std::string_view bytes, std::string name);
 KernelFile read_kernel_file(const std::filesystem::path& path);
 
-/// Puts the header under the first line of `source`, which is GLOBALS.
-std::string with_header(std::string_view source, const Header& header);
+/// `code` under the GLOBALS line and the header.
+std::string with_header(const Interface& globals, const Header& header, std::string_view code);
 
 /// What the last lines of a saved file say.
 struct Performance {

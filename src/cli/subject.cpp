@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <set>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "cli/measure.h"
 #include "driver/shared_object.h"
+#include "frontend/einsum.h"
 #include "runtime/dtype.h"
 #include "runtime/threads.h"
 #include "support/error.h"
@@ -146,14 +146,12 @@ const Tensor& Subject::allocate(const TensorType& type) {
 }
 
 Interface globals_of(const graph::Graph& graph) {
-  std::set<ir::Buffer> loaded;
-  for (const graph::Stage& stage : graph.stages) {
-    for (const ir::Expr& load : stage.loads()) loaded.insert(load->buffer);
-  }
+  // The text decides, since the Graph has already lost a load such as that of `a[P] * 0`.
+  const std::vector<std::string> read = frontend::outline(graph.origin.text).read;
   const runtime::Signature signature = driver::signature_of(graph);
   Interface globals;
   for (size_t i = 0; i < signature.positional(); ++i) {
-    if (signature.inputs[i].updated || !loaded.contains(graph.inputs[i].buffer)) continue;
+    if (!std::ranges::binary_search(read, signature.inputs[i].name)) continue;
     globals.inputs.push_back(type_of(signature.inputs[i], graph));
   }
   for (const runtime::Parameter& output : signature.outputs) {

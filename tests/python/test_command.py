@@ -48,6 +48,12 @@ def test_arguments_are_sorted_and_only_read_inputs_count(command):
     assert (sums["K/0"], sums["K/1"]) == (checksum(2 * c - b), checksum(2 * c))
 
 
+def test_input_counts_even_if_its_value_does_not(command):
+    done = command(COMPUTE_V1=compute("y[P] = a[P] * 0 + x[P]", a="int32[4]", x="float32[4]"))
+    assert results(done)["K/0"] == checksum(pattern(1, 4))
+    assert "// GLOBALS: a:int32[4], x:float32[4] -> " in done.stdout
+
+
 def test_scatter_target_starts_at_zero(command):
     text = compute("h[ids[P] + 1] +=. w[P]", h="float32[3]", ids="int32[4]", w="float32[4]")
     done = command(COMPUTE_V1=text, CHECK="1")
