@@ -70,7 +70,6 @@ Machine machine_for(const Job& job) {
 
 Blueprint draw_blueprint(const Job& job, const Machine& machine) {
   Blueprint blueprint{job.graph, machine, threads_for(job), job.debug, job.plan};
-  blueprint.architectures = cpu_architectures();
   if (job.plan && is_table(*job.plan)) {
     try {
       add_variants(blueprint, table_from_json(*job.plan));

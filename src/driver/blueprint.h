@@ -33,7 +33,6 @@ struct Blueprint {
   /// By rising `most`, of graph.sizes[size]. There is one unless a dispatch table was given.
   std::vector<Variant> variants;
   size_t size = 0;
-  std::vector<std::string> architectures;  ///< The CPU entries of EINFORGE_ARCH_LIST.
 };
 
 /// The CPU entries of EINFORGE_ARCH_LIST. Refuses an unknown one.
