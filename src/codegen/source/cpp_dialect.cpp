@@ -34,10 +34,15 @@ constexpr auto kElements = std::to_array<Element>({
     "$U words[4] = {a << 16, b << 16, a >> 16 << 16, b >> 16 << 16};\n$T x[4];\n" \
     "__builtin_memcpy(x, words, sizeof x);\nreturn sum + x[0] * x[1] + x[2] * x[3];"
 
+#define PAIR_DOT \
+    "return sum + $T(a << 16) * $T(b << 16) + $T(a & 0xffff0000u) * $T(b & 0xffff0000u);"
+
 constexpr auto kHelpers = std::to_array<Helper>({
     // Memory. A mask's lanes are all ones or all zeros.
     {"load", "$T", "const $E* p", "$T r;\n__builtin_memcpy(&r, p, sizeof r);\nreturn r;"},
     {"store", "void", "$E* p, $T a", "__builtin_memcpy(p, &a, sizeof a);"},
+    {"stream", "void", "$E* p, $T a", "__builtin_memcpy(p, &a, sizeof a);"},
+    {"finish_streams", "void", "", "// Only x86 needs a fence of its own."},
     {"load_masked", "$T", "const $E* p, $M on", "$T r{};\n" LANES "if (on[i]) r[i] = p[i];\nreturn r;"},
     {"store_masked", "void", "$E* p, $T a, $M on", LANES "if (on[i]) p[i] = a[i];"},
     {"load_strided", "$T", "const $E* p, int64_t stride", "return $T{$each(p[# * stride])};"},
@@ -54,6 +59,7 @@ constexpr auto kHelpers = std::to_array<Helper>({
     {"low", "$T", "$F a", "return __builtin_shufflevector(a, a, $each(#));"},
     {"high", "$T", "$F a", "return __builtin_shufflevector(a, a, $each($N + #));"},
     {"join", "$T", "$F a, $F b", "return __builtin_shufflevector(a, b, $each(#));"},
+    {"swap_middle", "$T", "$T a", "return __builtin_shufflevector(a, a, 0, 1, 4, 5, 2, 3, 6, 7);"},
     {"any", "bool", "$T on", "$E r = 0;\nfor (int i = 0; i < $N; ++i) r |= on[i];\nreturn r != 0;"},
     {"fail", "int", "int64_t* fault, int status, $T index, $T extent",
      "fault[0] = index;\nfault[1] = extent;\nreturn status;"},
@@ -87,6 +93,10 @@ constexpr auto kHelpers = std::to_array<Helper>({
     {"vdpbf16ps", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
     {"bfdot", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
 
+    // Pairs of bfloat16.
+    {"vdpbf16ps", "$T", "$T sum, $U a, $U b", PAIR_DOT},
+    {"bfdot", "$T", "$T sum, $U a, $U b", PAIR_DOT},
+
     // Integers and floats.
     {"min", "$T", "$T a, $T b", "return a < b ? a : b;"},
     {"max", "$T", "$T a, $T b", "return a > b ? a : b;"},
@@ -113,12 +123,21 @@ constexpr auto kHelpers = std::to_array<Helper>({
 #define NARROW "i8 i16 i32 u8 u16 u32"
 #define ANY_SIZE "16 32 64"
 #define BITS "$mm_mov$epi_mask($RI(on))"
+// Streaming stores must be aligned, and the caller's tensors may start anywhere.
+#define STREAM(parts) \
+    "if (uintptr_t(p) % 16 != 0) return void(__builtin_memcpy(p, &a, sizeof a));\n" parts
+#define QUARTER(i) "_mm_stream_ps((float*)p + 4 * " #i ", _mm512_extractf32x4_ps(__m512(a), " #i "));"
 #define ROUND(name, mode, arm) \
     {name, "avx512f", REAL, "64", "return _mm512_roundscale_$ps(a, " mode " | _MM_FROUND_NO_EXC);"}, \
     {name, AVX, REAL, "16 32", "return $mm_round_$ps(a, " mode " | _MM_FROUND_NO_EXC);"}, \
     {name, "neon", REAL, "16", "return $T(" arm "q_$q($V(a)));"}
 
 constexpr auto kIntrinsics = std::to_array<Intrinsic>({
+    {"stream", X86, "", "16", STREAM("_mm_stream_ps((float*)p, __m128(a));")},
+    {"stream", AVX, "", "32", STREAM("_mm_stream_ps((float*)p, _mm256_castps256_ps128(__m256(a)));\n"
+                                     "_mm_stream_ps((float*)p + 4, _mm256_extractf128_ps(__m256(a), 1));")},
+    {"stream", "avx512f", "", "64", STREAM(QUARTER(0) "\n" QUARTER(1) "\n" QUARTER(2) "\n" QUARTER(3))},
+    {"finish_streams", X86, "", "1", "_mm_sfence();"},
     {"load_masked", "avx512f", "", ANY_SIZE, "return $T($mm_maskz_loadu_$ps(" BITS ", p));"},
     {"store_masked", "avx512f", "", ANY_SIZE, "$mm_mask_storeu_$ps(p, " BITS ", $R(a));"},
     // LLVM 19 may load every lane when it learns late that a mask is constant.
@@ -142,6 +161,7 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"high", "avx512f", "", "32", "return $T(_mm512_extractf32x8_ps(__m512(a), 1));"},
     {"join", AVX, "", "32", "return $T(_mm256_set_m128(__m128(b), __m128(a)));"},
     {"join", "avx512f", "", "64", "return $T(_mm512_insertf32x8(_mm512_castps256_ps512(__m256(a)), __m256(b), 1));"},
+    {"swap_middle", AVX, "", "32", "return $T(_mm256_permute4x64_pd(__m256d(a), 0xd8));"},
     {"any", "avx512f", "", "64", "return " BITS " != 0;"},
     {"any", X86, "", "16 32", "return $mm_movemask_epi8($RI(on)) != 0;"},
     {"any", "neon", "", "16", "return vmaxvq_u32(uint32x4_t(on)) != 0;"},
@@ -171,6 +191,8 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"vpdpwssd", "avx512vnni", "", "64", "return $T(_mm512_dpwssd_epi32($RI(sum), $RI(a), $RI(b)));"},
     {"vpdpwssd", "avxvnni", "", "32", "return $T(_mm256_dpwssd_avx_epi32($RI(sum), $RI(a), $RI(b)));"},
     {"vpmaddwd", AVX, "", "32 64", "return $T($U(sum) + $U($mm_madd_epi16($RI(a), $RI(b))));"},
+    {"vdpbf16ps", "avx512bf16", "", "64", "return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));"},
+    {"bfdot", "bf16", "", "16", "return $T(vbfdotq_f32($V(sum), bfloat16x8_t(a), bfloat16x8_t(b)));"},
     {"sdot", "dotprod", "", "16", "return $T(vdotq_s32(int32x4_t(sum), int8x16_t(a), int8x16_t(b)));"},
     {"vdpbf16ps", "avx512bf16", "", "64", "return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));"},
     {"bfdot", "bf16", "", "16", "return vbfdotq_f32(sum, bfloat16x8_t(a), bfloat16x8_t(b));"},
@@ -214,6 +236,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avxvnni", "HAS_AVX_VNNI", "defined(__AVXVNNI__)", "#include <immintrin.h>"},
     {"sse2", "HAS_SSE2", "defined(__SSE2__)", "#include <emmintrin.h>"},
     {"neon", "HAS_NEON", "defined(__aarch64__)", "#include <arm_neon.h>"},
+    {"bf16", "HAS_BF16", "defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)", "#include <arm_neon.h>"},
     {"dotprod", "HAS_DOTPROD", "defined(__ARM_FEATURE_DOTPROD)", "#include <arm_neon.h>"},
     {"bf16", "HAS_BF16", "defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)", "#include <arm_neon.h>"},
 });
@@ -238,6 +261,9 @@ constexpr std::string_view kPreamble = R"(#include <stdint.h>
 #endif
 #ifdef __clang__
 #pragma clang fp contract(fast)
+#else
+// GCC would keep loaded values for the next iteration, in registers that the sums need.
+#pragma GCC optimize("fp-contract=fast", "no-predictive-commoning")
 #endif
 #pragma GCC diagnostic ignored "-Wpsabi"  // No vector is passed to another file.
 )";
@@ -258,6 +284,8 @@ const Dialect& cpp_dialect() {
       .function_qualifiers = "__attribute__((noinline)) static",
       .helper_qualifiers = "__attribute__((always_inline)) static inline",
       .restrict_qualifier = "__restrict",
+      .maybe_unused = "[[maybe_unused]]",
+      .no_unrolling = "#pragma GCC unroll 1",
       .scalar_bitcast = "__builtin_bit_cast($T, $1)",
       .vector_bitcast = "$T($1)",
       .shuffle = "__builtin_shufflevector($1, $2, $3)",

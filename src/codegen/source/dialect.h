@@ -65,6 +65,7 @@ struct Dialect {
   std::string_view preamble, math_header;
   std::string_view vector_type, record_type;
   std::string_view function_qualifiers, helper_qualifiers, restrict_qualifier;
+  std::string_view maybe_unused, no_unrolling;
   std::string_view scalar_bitcast, vector_bitcast, shuffle, vector_literal, prefetch, unlikely;
 };
 

@@ -32,6 +32,10 @@ void ExprPrinter::name(const Expr& e, std::string text) {
   in_order_.push_back(e);
 }
 
+void ExprPrinter::finish_streams() {
+  if (!streamed_.empty()) lines_.add(prelude_.helper("finish_streams", ir::kBool) + "();");
+}
+
 ir::Exprs ExprPrinter::access_operands(const Expr& index, const Expr& mask) {
   const Address address = Address::of(index, mask);
   ir::Exprs operands{address.base, address.stride, address.offsets, mask};
@@ -162,6 +166,7 @@ ExprPrinter::Term ExprPrinter::check(const Expr& e) {
   ensure(position < std::ssize(messages_), "each check has its message");
   lines_.add(fmt::format("if ({}) {{", prelude_.fill(prelude_.dialect().unlikely, type, {failed})));
   lines_.add("// " + comment_text(e->name));
+  finish_streams();
   lines_.add(fmt::format("return {}(fault, {}, {});",
                          prelude_.helper(type.is_vector() ? "fail_lane" : "fail", type),
                          position + 1, fmt::join(culprit, ", ")));
@@ -190,6 +195,8 @@ std::string ExprPrinter::access(std::string_view verb, const ir::Buffer& buffer,
   } else if (!address.is_contiguous()) {
     helper += "_strided";
     args.push_back(text(address.stride));
+  } else if (value && !mask && streamed_.contains(buffer) && type.bytes() * type.lanes >= 16) {
+    helper = "stream";
   }
   if (value) args.push_back(text(value));
   if (mask && mask.type().is_vector()) {

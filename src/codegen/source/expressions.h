@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "codegen/source/address.h"
@@ -24,6 +25,11 @@ class ExprPrinter {
   /// Gives a variable its name, until the end of the block.
   void name(const ir::Expr& e, std::string text);
   void name(const ir::Buffer& buffer, std::string text) { buffers_[buffer] = std::move(text); }
+
+  /// From here on, whole vectors that are stored to `buffer` pass the caches by.
+  void stream(const ir::Buffer& buffer) { streamed_.insert(buffer); }
+  /// Makes such stores visible to other threads. It has to come before a return.
+  void finish_streams();
 
   /// Runs `print`, which prints `roots`, and then forgets the names that it gave to values.
   void in_block(const ir::Exprs& roots, const std::function<void()>& print);
@@ -100,6 +106,7 @@ class ExprPrinter {
   std::vector<std::string> messages_;
   std::unordered_map<ir::Buffer, std::string> buffers_;
   std::unordered_map<ir::Buffer, size_t> buffer_numbers_;
+  std::unordered_set<ir::Buffer> streamed_;
   std::unordered_map<ir::Expr, Known> known_;
   ir::Exprs in_order_, readers_;
   std::unordered_map<ir::Expr, int> uses_;  ///< In the innermost block.

@@ -33,6 +33,11 @@ void add_roots(const Stmt& stmt, ir::Exprs& roots) {
   for (const Stmt& child : ir::children_of(stmt)) add_roots(child, roots);
 }
 
+bool has_loop(const Stmt& stmt) {
+  return stmt &&
+         (ir::as<ir::For>(stmt) != nullptr || std::ranges::any_of(ir::children_of(stmt), has_loop));
+}
+
 bool is_zero(const Expr& e) {
   if (e.op() == Op::Broadcast) return is_zero(e[0]);
   return e.op() == Op::Const && e->integer == 0 && std::bit_cast<uint64_t>(e->real) == 0;
@@ -47,7 +52,10 @@ class FunctionPrinter {
     const Stmt body = fit_vectors(function.body, prelude_.machine().vector_bytes);
     const ir::Exprs exprs = ir::exprs_of(body);
     for (const Expr& call : ir::collect(exprs, Op::Call)) names_.reserve(call->name);
+    for (const Expr& load : ir::collect(exprs, Op::Load)) loaded_.insert(load->buffer);
     names_.reserve("fault");
+    names_.reserve("finish_streams");
+    for (const ir::Buffer& buffer : function.streamed) values_.stream(buffer);
 
     const bool returns_status = !ir::check_messages(function).empty();
     std::vector<std::string> parameters = declare_parameters(function, body);
@@ -59,6 +67,7 @@ class FunctionPrinter {
                                 returns_status ? "int" : "void", name),
                     parameters, " {");
     block(body);
+    values_.finish_streams();
     if (returns_status) lines_.add("return 0;");
     lines_.add("}");
     return lines_.text();
@@ -124,6 +133,8 @@ class FunctionPrinter {
     block(loop.body, [&] {
       const std::string& counter = declare(loop.var->name);
       values_.name(loop.var, counter);
+      // The plan has unrolled as far as the registers allow, and more would spill them.
+      if (!has_loop(loop.body)) lines_.add(prelude_.dialect().no_unrolling);
       lines_.add(fmt::format("for ({0} {1} = {2}; {1} < {3}; ++{1}) {{",
                              prelude_.type(loop.var.type()), counter, begin, end));
     });
@@ -153,7 +164,10 @@ class FunctionPrinter {
     const auto count = ir::as_int(ir::element_count(buffer));
     if (!count) internal_error("a register buffer has a constant size");
     const std::string name = declare(buffer->name);
-    lines_.add(fmt::format("{} {}[{}] = {{}};", prelude_.type(buffer->type), name, *count));
+    std::string type = prelude_.type(buffer->type);
+    if (!loaded_.contains(buffer))
+      type = fmt::format("{} {}", prelude_.dialect().maybe_unused, type);
+    lines_.add(fmt::format("{} {}[{}] = {{}};", type, name, *count));
     values_.name(buffer, name);
     values_.forget_readers_of(buffer);
     zeroed_.insert(buffer);
@@ -169,7 +183,8 @@ class FunctionPrinter {
   Names names_;
   Lines lines_;
   ExprPrinter values_;
-  std::vector<std::string> declared_;      ///< In the blocks that are open.
+  std::vector<std::string> declared_;  ///< In the blocks that are open.
+  std::unordered_set<ir::Buffer> loaded_;
   std::unordered_set<ir::Buffer> zeroed_;  ///< Registers that are as they were declared.
 };
 

@@ -26,6 +26,19 @@ bool is_run(const std::vector<int>& picks, int first) {
   return std::ranges::all_of(picks, [&](int pick) { return pick == first++; });
 }
 
+/// A load with a stride of 2 is one shuffle within the halves of 32 bytes, and then a swap of the
+/// middle quarters. GCC does not see that. Gives the first step, or null for any other shuffle.
+Expr within_halves(const Expr& shuffle) {
+  const std::vector<int>& picks = shuffle->picks;
+  const Type type = shuffle.type();
+  if (type.bits != 32 || type.lanes != 8 || shuffle[0].type() != type) return {};
+  for (const int i : {0, 1, 4, 5}) {
+    if (picks[i] / 4 != i / 2 || picks[i + 2] != picks[i] + 4) return {};
+  }
+  return ir::shuffle(shuffle->args, {picks[0], picks[1], picks[4], picks[5], picks[2], picks[3],
+                                     picks[6], picks[7]});
+}
+
 bool is_negative_offset(const Expr& e) {
   const auto value = ir::as_int(e);
   return e.type() == ir::kIndex && value && *value < 0 && e != ir::lowest(ir::kIndex);
@@ -183,6 +196,7 @@ ExprPrinter::Term ExprPrinter::shuffle(const Expr& e) {
     if (2 * count == lanes && (is_run(e->picks, 0) || is_run(e->picks, count))) {
       return apply(e->picks[0] == 0 ? "low" : "high", e.type(), {e[0]}, e[0].type());
     }
+    if (const Expr halves = within_halves(e)) return apply("swap_middle", e.type(), {halves});
     const std::string a = e->args.size() == 1 ? repeatable(e[0]) : text(e[0]);
     const std::string b = e->args.size() == 1 ? a : text(e[1]);
     return {prelude_.fill(dialect.shuffle, e.type(),

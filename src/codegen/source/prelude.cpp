@@ -216,11 +216,12 @@ std::string Prelude::helper_body(std::string_view name, std::string_view portabl
 }
 
 std::string Prelude::helper(std::string_view name, Type type, std::optional<Type> second) {
-  std::string instance = fmt::format("{}_{}", name, tag_of(type));
-  if (second) instance += '_' + tag_of(*second);
-  if (!defined_.insert(instance).second) return instance;
   const auto found = std::ranges::find(dialect_.helpers, name, &Helper::name);
   if (found == dialect_.helpers.end()) internal_error(fmt::format("no helper is called {}", name));
+  std::string instance(name);
+  if (!found->parameters.empty()) instance += '_' + tag_of(type);
+  if (second) instance += '_' + tag_of(*second);
+  if (!defined_.insert(instance).second) return instance;
   const bool is_scalar = !type.is_vector() && !found->scalar_body.empty();
   const std::string result = fill(found->result, type, {}, second);
   const std::string parameters = fill(found->parameters, type, {}, second);
