@@ -83,10 +83,10 @@ def draw_speedups(figure: Figure, contents: Json, title: str) -> None:
         points = [
             (row["speedups"][name], y) for y, row in enumerate(rows) if name in row["speedups"]
         ]
-        look = look_of(number) | {"linestyle": "", "markersize": 4.5}
+        look: Json = look_of(number) | {"linestyle": "", "markersize": 4.5}
         axes.plot([], [], label=name, **look)
         for value, y in points:
-            beyond = {"marker": ">", "clip_on": False} if value > right else {}
+            beyond: Json = {"marker": ">", "clip_on": False} if value > right else {}
             axes.plot(min(value, right), y, **(look | beyond))
     if len(series) > 1:
         axes.legend(

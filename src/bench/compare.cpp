@@ -35,9 +35,15 @@ std::optional<std::pair<double, double>> ratio_interval(const std::vector<double
   return std::pair(ratios[skipped], ratios[ratios.size() - 1 - skipped]);
 }
 
-std::string key_of(const Row& row, bool with_flags) {
+std::string key_of(const Row& row, bool is_exact) {
   Params params = row.params;
-  if (!with_flags) std::erase_if(params, [](const Param& param) { return is_flag(param.name); });
+  if (!is_exact) {
+    std::erase_if(params, [](const Param& param) { return is_flag(param.name); });
+    // pandas saves 64 as 64.0, in a column that has gaps.
+    for (Param& param : params) {
+      if (const auto number = to_number<double>(param.value)) param.value = fmt::to_string(*number);
+    }
+  }
   return identity_of(row.name, std::move(params));
 }
 
@@ -143,13 +149,13 @@ std::vector<std::optional<size_t>> match_rows(const std::vector<Row>& before,
                                               const std::vector<Row>& after) {
   std::vector<std::optional<size_t>> matches(after.size());
   std::vector<bool> is_taken(before.size());
-  for (const bool with_flags : {true, false}) {
+  for (const bool is_exact : {true, false}) {
     std::map<std::string, std::array<std::vector<size_t>, 2>> sides;
     for (size_t i = 0; i < before.size(); ++i) {
-      if (!is_taken[i]) sides[key_of(before[i], with_flags)][0].push_back(i);
+      if (!is_taken[i]) sides[key_of(before[i], is_exact)][0].push_back(i);
     }
     for (size_t i = 0; i < after.size(); ++i) {
-      if (!matches[i]) sides[key_of(after[i], with_flags)][1].push_back(i);
+      if (!matches[i]) sides[key_of(after[i], is_exact)][1].push_back(i);
     }
     for (const auto& [key, rows] : sides) {
       if (rows[0].size() != 1 || rows[1].size() != 1) continue;

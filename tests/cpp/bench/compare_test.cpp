@@ -65,7 +65,7 @@ TEST(MatchRows, IgnoresFlagsOnlyWhereThatLeavesOneChoice) {
                                 {"b", {{"threads", "1"}}},
                                 {"b", {{"threads", "2"}}},
                                 {"c", {{"m", "1"}}}};
-  const std::vector<Row> after{{"c", {{"m", "1"}, {"tune", "5"}}},
+  const std::vector<Row> after{{"c", {{"m", "1.0"}, {"tune", "5"}}},
                                {"b", {{"threads", "4"}}},
                                {"a", {{"n", "2"}, {"m", "1"}}},
                                {"a", {{"m", "2"}, {"n", "2"}}}};
