@@ -27,7 +27,10 @@ def direct(x, w):
 
 
 def compile_winograd(inputs, constants=None):
-    kernel = einforge.compile(CHANNELS_FIRST, inputs, constants=constants)
+    # An image this small has too few tiles to share among many threads.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EINFORGE_NUM_THREADS", "2")
+        kernel = einforge.compile(CHANNELS_FIRST, inputs, constants=constants)
     assert "Winograd" in kernel.explain()
     return kernel
 
