@@ -69,22 +69,28 @@ class Probe {
     const runtime::NativeProgram native = driver::bind_functions(std::move(program), code);
     const runtime::Executor executor(native.program.run, native.routines, {threads_, repeats_},
                                      {machine_.threads, false});
-    std::array<int64_t, 2> values{machine_.threads, 1};
 
     // Runs are long beside the start of threads, and short so that some meet no disturbance.
     constexpr double kRunSeconds = 5e-4;
-    constexpr double kTotalSeconds = 0.04;
+    constexpr double kTotalSeconds = 0.03;
     constexpr int kLeastRuns = 5;
     double best = 0;
-    double spent = 0;
-    for (int runs = 0; runs < kLeastRuns || spent < kTotalSeconds; ++runs) {
-      const std::array<void*, 1> arguments{memory.data() + (runs % buffers * bytes())};
-      const double seconds = seconds_of([&] { executor.run(arguments, {}, values); });
-      best = std::max(best, static_cast<double>(values[0] * values[1]) / seconds);
-      spent += seconds;
-      const double wanted = best * kRunSeconds / machine_.threads;
-      if (buffers == 1) values[1] = std::max<int64_t>(static_cast<int64_t>(wanted), 1);
-    }
+    int64_t repeats = 1;
+    const auto measure = [&](int threads) {
+      double spent = 0;
+      for (int runs = 0; runs < kLeastRuns || spent < kTotalSeconds; ++runs) {
+        const std::array<void*, 1> arguments{memory.data() + (runs % buffers * bytes())};
+        const std::array<int64_t, 2> values{threads, repeats};
+        const double seconds = seconds_of([&] { executor.run(arguments, {}, values); });
+        best = std::max(best, static_cast<double>(threads * repeats) / seconds);
+        spent += seconds;
+        if (buffers > 1) continue;
+        repeats = std::max(repeats, static_cast<int64_t>(best * kRunSeconds / threads));
+      }
+    };
+    // On a busy machine a team may never run together, and then one thread's rate is the floor.
+    if (machine_.threads > 1 && buffers == 1) measure(1);
+    measure(machine_.threads);
     return best;
   }
 

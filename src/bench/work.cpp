@@ -13,6 +13,7 @@
 #include "graph/analysis.h"
 #include "ir/instructions.h"
 #include "ir/traverse.h"
+#include "plan/cases.h"
 #include "runtime/dtype.h"
 #include "runtime/view.h"
 
@@ -213,7 +214,7 @@ Work count_work(const graph::Graph& graph, const std::vector<const Stage*>& stag
   for (const Stage& stage : graph.stages) {
     if (stage.target) kept.insert(stage.outputs.front());
     if (std::ranges::count(stages, &stage) > 0) {
-      counter.add(stage);
+      counter.add(plan::shortcut_of(stage) ? plan::usual_work(stage) : stage);
     } else {
       for (const Expr& load : stage.loads()) kept.insert(load->buffer);
     }

@@ -12,6 +12,7 @@
 #include "bench/work.h"
 #include "codegen/host.h"
 #include "ir/instructions.h"
+#include "plan/rewrite.h"
 #include "runtime/view.h"
 
 namespace einforge::bench {
@@ -84,6 +85,18 @@ TEST(Work, FollowsRangesThatAxesAndDataDecide) {
                     {{"x", "float32[803]"}, {"i", "int32[9]"}})
                 .first,
             803);
+}
+
+TEST(Work, LeavesOutWinogradsPathForInfinities) {
+  const Subject subject =
+      subject_of("y[F, H, W] +=! x[C, H + KH, W + KW] * w[F, C, KH, KW] where H in 16, W in 16",
+                 {{"x", "float32[64, 18, 18]"}}, {{"w", "float32[64, 64, 3, 3]"}});
+  graph::Graph graph = subject.graph();
+  const double direct = count_work(graph, {}).flops;
+  plan::apply(graph, plan::Rewrite(plan::Winograd{"y", 2}));
+  // 16 products in place of 36, and the transforms.
+  EXPECT_THAT(count_work(graph, {}).flops / direct,
+              testing::AllOf(testing::Gt(16.0 / 36), testing::Lt(0.5)));
 }
 
 TEST(Inputs, IndicesCoverTheirDimensionAndStayInIt) {
