@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BUILD := build/python
-CXX_FILES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cpp' 2>/dev/null)
+CXX_FILES = $(shell find include src tests examples benchmarks tools -name '*.h' -o -name '*.cpp' 2>/dev/null)
 EDITABLE := $(BIN)/pip install --disable-pip-version-check --no-build-isolation
 
 # Clones in other folders then share their objects.

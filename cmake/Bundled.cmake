@@ -20,5 +20,7 @@ function(einforge_bundle target library header)
   set(einforge_bundled ${einforge_bundled} "${copy}" PARENT_SCOPE)
 endfunction()
 
+# As headers alone, fmt would double the time that each file takes to compile.
+einforge_bundle(fmt fmt fmt/format.h)
 einforge_bundle(sqlite sqlite3 sqlite3.h)
 einforge_bundle(yaml_cpp yaml-cpp yaml-cpp/yaml.h)

@@ -1,7 +1,7 @@
 add_library(project_settings INTERFACE)
 target_include_directories(project_settings INTERFACE "${PROJECT_SOURCE_DIR}/src"
                                                       "${PROJECT_SOURCE_DIR}/include")
-target_compile_definitions(project_settings INTERFACE FMT_HEADER_ONLY)
+target_link_libraries(project_settings INTERFACE fmt)
 target_compile_options(project_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
 
 # einforge_component(NAME [LIBRARY...]) builds src/NAME as the static library einforge_NAME, and
