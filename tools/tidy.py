@@ -87,7 +87,9 @@ def preprocessor_options(command: str) -> list[str]:
 
 
 def passes(command: list[str], file: Path, options: list[str], stamp: Path) -> bool:
-    done = subprocess.run([*command, file, "--", *LANGUAGE, *options], capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, file, "--", *LANGUAGE, *options], capture_output=True, text=True
+    )
     if done.returncode == 0:
         stamp.touch()
     else:
@@ -103,7 +105,9 @@ def main() -> int:
 
     commands = json.loads((options.build / "compile_commands.json").read_text())
     roots = [path.resolve() for path in options.paths] or [ROOT / "src", ROOT / "tests"]
-    flags = {Path(each["file"]).resolve(): preprocessor_options(each["command"]) for each in commands}
+    flags = {
+        Path(each["file"]).resolve(): preprocessor_options(each["command"]) for each in commands
+    }
     files = {file for file in flags if any(map(file.is_relative_to, roots))}
     if not files:
         parser.error("the build has no such files")
@@ -118,7 +122,9 @@ def main() -> int:
     cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:
         tidy = prepare(Path(folder), files)
-        results = list(pool.map(lambda file: passes(tidy, file, flags[file], stamps[file]), pending))
+        results = list(
+            pool.map(lambda file: passes(tidy, file, flags[file], stamps[file]), pending)
+        )
     return 0 if all(results) else 1
 
 

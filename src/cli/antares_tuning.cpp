@@ -7,13 +7,10 @@
 #include <utility>
 
 #include "cli/measure.h"
-#include "driver/blueprint.h"
 #include "driver/table.h"
-#include "graph/optimize.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/text.h"
-#include "tune/experience.h"
 
 namespace einforge::cli {
 namespace {
@@ -36,21 +33,6 @@ std::optional<std::string> read_config(const Variable& config, const std::string
     throw UsageError(
         fmt::format("{} must be a plan or its file: {}", config.spelling(), problem.what()));
   }
-}
-
-/// tune::recall would not tell of a record that says to keep the model's plan.
-bool has_records(const driver::Job& job) {
-  const Machine machine = driver::machine_for(job);
-  tune::Experience experience(machine);
-  if (experience.is_blank()) return false;
-  graph::Graph graph = job.graph;
-  graph::optimize(graph);
-  const tune::Division division = tune::divide(graph, machine);
-  const auto is_known = [&](const tune::Unit& unit) {
-    return experience.choices_for(unit).has_value();
-  };
-  return (division.whole && is_known(*division.whole)) ||
-         std::ranges::any_of(division.groups, is_known);
 }
 
 std::string quoted_for_shell(std::string_view text) {
@@ -89,7 +71,7 @@ AntaresTuning::Choice AntaresTuning::choose(const driver::Job& job, tune::Settin
                                             const OnImprovement& on_improvement) const {
   if (config_) return {config_->empty() ? std::nullopt : config_};
   if (steps_ == 0) return {tune::recall(backend_, job)};
-  if (commit_ == tune::Overwrite::Never && backend_.plans() && has_records(job)) {
+  if (commit_ == tune::Overwrite::Never && tune::has_records(backend_, job)) {
     fail("the records already have this program, or a part of it; COMMIT=force replaces that");
   }
   return search(job, std::move(settings), on_improvement);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <filesystem>
 #include <string_view>
 
@@ -13,8 +11,6 @@ inline bool is_standard_output(const std::filesystem::path& path) { return path 
 
 /// Replaces a file all at once.
 inline void write_file(const std::filesystem::path& path, std::string_view text) {
-  // It may be redirected to a file, whose earlier contents must stay.
-  if (is_standard_output(path)) return fmt::print("{}", text);
   AtomicFile file(path);
   file.write(text);
   file.sync();
@@ -23,7 +19,6 @@ inline void write_file(const std::filesystem::path& path, std::string_view text)
 
 /// Refuses, ahead of long work, a path that write_file() would. It changes nothing.
 inline void check_writable(const std::filesystem::path& path) {
-  if (is_standard_output(path)) return;
   // Opening and closing a pipe would end its reader.
   if (std::error_code ignored; std::filesystem::is_fifo(path, ignored)) return;
   const AtomicFile never_committed(path);

@@ -1,5 +1,7 @@
 #include "support/files.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -17,6 +19,20 @@ namespace fs = std::filesystem;
 
 [[noreturn]] void refuse_to(std::string_view action, const fs::path& path, int error) {
   fail("cannot {} '{}': {}", action, path.string(), std::generic_category().message(error));
+}
+
+/// The standard stream that goes to `path`, if one does.
+std::FILE* stream_to(const fs::path& path) {
+  struct stat named{};
+  if (stat(path.c_str(), &named) != 0) return nullptr;
+  for (std::FILE* stream : {stdout, stderr}) {
+    struct stat open{};
+    if (fstat(fileno(stream), &open) == 0 && open.st_dev == named.st_dev &&
+        open.st_ino == named.st_ino) {
+      return stream;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -44,6 +60,13 @@ std::string read_file(const fs::path& path, size_t most) {
 }
 
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
+  // Replacing the file behind /dev/stdout would lose whatever else is written there.
+  if (std::FILE* stream = stream_to(path_)) {
+    std::fflush(stream);
+    file_.reset(fdopen(fcntl(fileno(stream), F_DUPFD_CLOEXEC, 0), "wb"));
+    if (!file_) refuse(errno);
+    return;
+  }
   std::error_code error;
   const fs::file_status old = fs::status(path_, error);
   if (fs::exists(old) && !fs::is_regular_file(old)) {

@@ -70,6 +70,34 @@ size_t position_of_size(const graph::Graph& graph, const std::string& name) {
   return found - names.begin();
 }
 
+/// What the records have for a program.
+struct Known {
+  graph::Graph optimized;
+  Machine machine;
+  plan::Choices choices;
+};
+
+std::optional<Known> look_up(const driver::Backend& backend, const driver::Job& job) {
+  if (!backend.plans()) return std::nullopt;
+  const Machine machine = driver::machine_for(driver::job_for(backend, job));
+  Experience experience(machine);
+  if (experience.is_blank()) return std::nullopt;
+  const PassTimer timer("look in the records");
+  Known known{job.graph, machine};
+  graph::optimize(known.optimized);
+  const Division division = divide(known.optimized, machine);
+  const auto adopt = [&](const Unit& unit) {
+    const std::optional<plan::Choices> choices = experience.choices_for(unit);
+    for (size_t place = 0; choices && place < unit.places.size(); ++place) {
+      known.choices.merge(unit.named(*choices, place));
+    }
+    return choices.has_value();
+  };
+  const bool is_found = (division.whole && adopt(*division.whole)) ||
+                        std::ranges::count_if(division.groups, adopt) > 0;
+  return is_found ? std::optional(std::move(known)) : std::nullopt;
+}
+
 }  // namespace
 
 Outcome search(const driver::Backend& backend, const driver::Job& job, const Settings& settings) {
@@ -136,26 +164,14 @@ Outcome search_sizes(const driver::Backend& backend, const driver::Job& job,
   return outcome;
 }
 
+bool has_records(const driver::Backend& backend, const driver::Job& job) {
+  return look_up(backend, job).has_value();
+}
+
 std::optional<std::string> recall(const driver::Backend& backend, const driver::Job& job) {
-  if (!backend.plans()) return std::nullopt;
-  const Machine machine = driver::machine_for(driver::job_for(backend, job));
-  Experience experience(machine);
-  if (experience.is_blank()) return std::nullopt;
-  const PassTimer timer("look in the records");
-  graph::Graph graph = job.graph;
-  graph::optimize(graph);
-  const Division division = divide(graph, machine);
-  plan::Choices choices;
-  const auto recall_for = [&](const Unit& unit) {
-    const std::optional<plan::Choices> known = experience.choices_for(unit);
-    for (size_t place = 0; known && place < unit.places.size(); ++place)
-      choices.merge(unit.named(*known, place));
-    return known.has_value();
-  };
-  if (!division.whole || !recall_for(*division.whole)) {
-    for (const Unit& unit : division.groups) recall_for(unit);
-  }
-  if (choices.empty()) return std::nullopt;
+  const std::optional<Known> known = look_up(backend, job);
+  if (!known || known->choices.empty()) return std::nullopt;
+  const auto& [graph, machine, choices] = *known;
   inform("records: found a plan");
   try {
     std::string plan = make_candidate(graph, machine, choices).plan;

@@ -64,6 +64,9 @@ Outcome search_sizes(const driver::Backend& backend, const driver::Job& job,
 /// cost a warning.
 std::optional<std::string> recall(const driver::Backend& backend, const driver::Job& job);
 
+/// Whether they have the program or any of its groups, even if only to keep the model's plan.
+bool has_records(const driver::Backend& backend, const driver::Job& job);
+
 /// A bar of 50 columns, and a percentage.
 std::string progress_bar(double fraction);
 
