@@ -79,7 +79,7 @@ def whole(dtype, *shape, below=100):
 
 def structures():
     x, ids = whole("float32", 37, 21), whole("int32", 29, below=21)
-    narrow = {"a": whole("int8", 5, 32) - 50, "b": whole("int8", 32, 19) - 50}
+    narrow = {"a": whole("int8", 48, 128) - 50, "b": whole("int8", 128, 64) - 50}
     return {
         "matmul": Case(
             "y[M, N] +=! x[M, K] * w[K, N]", {"x": x}, constants={"w": whole("float32", 21, 19)}

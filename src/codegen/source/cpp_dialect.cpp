@@ -42,6 +42,7 @@ constexpr auto kHelpers = std::to_array<Helper>({
     {"load", "$T", "const $E* p", "$T r;\n__builtin_memcpy(&r, p, sizeof r);\nreturn r;"},
     {"store", "void", "$E* p, $T a", "__builtin_memcpy(p, &a, sizeof a);"},
     {"stream", "void", "$E* p, $T a", "__builtin_memcpy(p, &a, sizeof a);"},
+    {"in_register", "$T", "$T a", "return a;"},
     {"finish_streams", "void", "", "// Only x86 needs a fence of its own."},
     {"load_masked", "$T", "const $E* p, $M on", "$T r{};\n" LANES "if (on[i]) r[i] = p[i];\nreturn r;"},
     {"store_masked", "void", "$E* p, $T a, $M on", LANES "if (on[i]) p[i] = a[i];"},
@@ -137,6 +138,8 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"stream", AVX, "", "32", STREAM("_mm_stream_ps((float*)p, _mm256_castps256_ps128(__m256(a)));\n"
                                      "_mm_stream_ps((float*)p + 4, _mm256_extractf128_ps(__m256(a), 1));")},
     {"stream", "avx512f", "", "64", STREAM(QUARTER(0) "\n" QUARTER(1) "\n" QUARTER(2) "\n" QUARTER(3))},
+    {"in_register", "avx512f", "", ANY_SIZE, "__asm__(\"\" : \"+v\"(a));\nreturn a;"},
+    {"in_register", X86, "", "16 32", "__asm__(\"\" : \"+x\"(a));\nreturn a;"},
     {"finish_streams", X86, "", "1", "_mm_sfence();"},
     {"load_masked", "avx512f", "", ANY_SIZE, "return $T($mm_maskz_loadu_$ps(" BITS ", p));"},
     {"store_masked", "avx512f", "", ANY_SIZE, "$mm_mask_storeu_$ps(p, " BITS ", $R(a));"},

@@ -206,12 +206,27 @@ std::string ExprPrinter::access(std::string_view verb, const ir::Buffer& buffer,
   return fmt::format("{}({})", prelude_.helper(helper, type, second), fmt::join(args, ", "));
 }
 
+/// One of the few vectors that each row of a register tile uses. When the tile leaves no register
+/// spare, GCC would load it again for every row.
+bool ExprPrinter::is_tile_operand(const Expr& load) const {
+  const auto is_reused = [](const auto& entry) {
+    const auto& [e, count] = entry;
+    return count > 2 && e.op() == Op::Load && e[0].type().is_vector();
+  };
+  const auto found = uses_.find(load);
+  return found != uses_.end() && is_reused(*found) &&
+         std::ranges::count_if(uses_, is_reused) <= prelude_.machine().vector_registers / 4;
+}
+
 ExprPrinter::Term ExprPrinter::load(const Expr& e) {
   reads_ |= set_of(e->buffer);
   const Expr mask = mask_of(e);
   std::string value = e[0].type().is_vector()
                           ? access("load", e->buffer, Address::of(e[0], mask), e.type(), {}, mask)
                           : fmt::format("{}[{}]", buffers_.at(e->buffer), text(e[0]));
+  if (is_tile_operand(e)) {
+    return {fmt::format("{}({})", prelude_.helper("in_register", e.type()), value)};
+  }
   if (!mask || mask.type().is_vector()) return {std::move(value)};
   return {fmt::format("{} ? {} : {}{{}}", operand(mask, Binding::Logic), value,
                       prelude_.type(e.type())),

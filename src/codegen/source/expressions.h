@@ -77,6 +77,7 @@ class ExprPrinter {
   std::string declare(const ir::Expr& e, std::string_view value);
   Term guard(const ir::Expr& e);
   Term check(const ir::Expr& e);
+  bool is_tile_operand(const ir::Expr& load) const;
   Term load(const ir::Expr& e);
   std::string access(std::string_view verb, const ir::Buffer& buffer, const Address& address,
                      ir::Type type, const ir::Expr& value, const ir::Expr& mask);
