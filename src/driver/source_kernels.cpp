@@ -128,6 +128,7 @@ class KernelPrinter {
       if (tensor == nullptr || tensor->value) continue;
       (is_written[i] ? written : read)[tensor->name] = tensor->description;
     }
+    if (read.empty() && written.empty()) return;
     const std::string name = fmt::format("template_op_kernel{}", count_++);
     text_ += fmt::format("\n// {}\n// LOCAL: {} -- {}\n\n", std::string(75, '-'), name,
                          signature(read, written));

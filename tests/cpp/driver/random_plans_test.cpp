@@ -382,7 +382,9 @@ void expect_right(graph::Graph graph, const std::string& plan, const std::string
 
 void check_one(const Case& c, uint64_t seed) {
   Dice dice(seed);
-  const graph::Graph graph = frontend::build_graph(instantiate(c, dice));
+  graph::Graph graph = frontend::build_graph(instantiate(c, dice));
+  // A define sends the plan through printed C++, which takes too long for the short sweep.
+  if (seed % 21 == 20) graph.defines.push_back({"unused", "0"});
   graph::Graph optimized = graph;
   graph::optimize(optimized);
   SCOPED_TRACE(testing::Message() << "seed " << seed << "\n" << to_string(optimized));
