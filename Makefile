@@ -25,7 +25,7 @@ test: install-test lint
 test-full: test
 	$(BIN)/python -m pytest -m slow
 	RANDOM_PROGRAMS=1000:2000 $(BIN)/python -m pytest tests/python/test_random_programs.py
-	EINFORGE_RANDOM_PLANS=80 ctest --test-dir $(BUILD) --output-on-failure -R driver
+	EINFORGE_RANDOM_PLANS=80 ctest --test-dir $(BUILD) --output-on-failure -R 'driver|tune'
 	cmake --workflow --preset sanitize
 
 lint: install-test

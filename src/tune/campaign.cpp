@@ -12,6 +12,15 @@
 
 namespace einforge::tune {
 
+namespace {
+
+/// Of the model's time.
+double share_of(const Progress& progress) {
+  return progress.model_seconds > 0 ? progress.seconds / progress.model_seconds : 1;
+}
+
+}  // namespace
+
 Campaign::Campaign(const driver::Job& job, const Settings& settings,
                    std::optional<plan::Choices> start)
     : job_(job),
@@ -35,6 +44,11 @@ Outcome Campaign::run(Budget& budget, const Budget& overall) {
     warn("a program with defines is not tuned, since each candidate would need the C++ compiler");
   }
   report(true);
+  // A drift in the machine's speed must not look like a gain.
+  for (Progress& point : outcome_.curve) {
+    point.seconds = share_of(point) * outcome_.progress.model_seconds;
+    point.model_seconds = outcome_.progress.model_seconds;
+  }
   outcome_.plan = plan();
   outcome_.interrupted = is_interrupted();
   return std::move(outcome_);
@@ -139,8 +153,9 @@ void Campaign::report(bool is_last) {
   progress.elapsed = overall_->elapsed();
   progress.fraction = overall_->fraction();
   std::vector<Progress>& curve = outcome_.curve;
-  if (is_last || curve.empty() || progress.seconds < 0.995 * curve.back().seconds)
+  if (is_last || curve.empty() || share_of(progress) < 0.995 * share_of(curve.back())) {
     curve.push_back(progress);
+  }
   if (settings_.shows_bar && progress.seconds > 0 &&
       (is_last || progress.elapsed > last_drawn_ + kRedraw)) {
     last_drawn_ = progress.elapsed;
