@@ -180,10 +180,10 @@ Stmt emit_prefetches(const TileContext& context, const TileShape& shape, const i
       if (has_guards || axis == lane_axis || shape.varies(limit)) continue;
       ahead = ir::min(ahead, limit - 1);
     }
-    const ir::Exprs subscripts = shape.at_point(ir::substitute(load->args, {{axis, ahead}}));
+    const ir::Exprs subscripts = ir::substitute(load->args, {{axis, ahead}});
     constexpr int kLine = 64;
     const int vectors_in_line = std::max(kLine / (load.type().bytes() * registers.lanes), 1);
-    hints.push_back(shape.each_vector(ir::prefetch(load->buffer, subscripts), vectors_in_line));
+    hints.push_back(shape.prefetch(load->buffer, subscripts, vectors_in_line));
   }
   return ir::seq(hints);
 }

@@ -1,5 +1,7 @@
 #include "plan/tile_shape.h"
 
+#include <algorithm>
+
 #include "ir/traverse.h"
 #include "support/integer.h"
 
@@ -53,13 +55,21 @@ Stmt TileShape::each_point(const Stmt& body) const {
   return each_lane(ir::branch(ir::lt(vector_ * lanes_ + lane_, along_.active), body));
 }
 
-Stmt TileShape::each_vector(const Stmt& body, int64_t period) const {
-  if (lanes_ == 1) return each_row(body);
-  const Stmt first_lane =
-      ir::branch(ir::eq(ir::floor_mod(vector_, period), ir::index(0)),
-                 ir::loop(lane_, ir::index(0), ir::index(1), LoopKind::Unrolled, body));
-  return each_row(ir::loop(vector_, ir::index(0), ir::index(ceil_div(along_.capacity, lanes_)),
-                           LoopKind::Unrolled, first_lane));
+Stmt TileShape::prefetch(const ir::Buffer& buffer, const ir::Exprs& subscripts,
+                         int64_t period) const {
+  const ir::Exprs place = at_point(subscripts);
+  TileShape distinct = *this;
+  std::erase_if(distinct.rows_, [&](const Row& row) {
+    return std::ranges::none_of(place, [&](const Expr& e) { return ir::contains(e, row.var); });
+  });
+  Stmt body = ir::prefetch(buffer, place);
+  if (lanes_ > 1) {
+    body = ir::branch(ir::eq(ir::floor_mod(vector_, period), ir::index(0)),
+                      ir::loop(lane_, ir::index(0), ir::index(1), LoopKind::Unrolled, body));
+    body = ir::loop(vector_, ir::index(0), ir::index(ceil_div(along_.capacity, lanes_)),
+                    LoopKind::Unrolled, body);
+  }
+  return distinct.each_row(body);
 }
 
 bool TileShape::has_idle_lanes() const {

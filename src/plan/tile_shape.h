@@ -27,8 +27,9 @@ class TileShape {
   /// Runs `body` at every point, and also for the idle lanes of a tail.
   [[nodiscard]] ir::Stmt each_lane(const ir::Stmt& body) const;
   [[nodiscard]] ir::Stmt each_point(const ir::Stmt& body) const;
-  /// Runs `body` at the first lane of one vector in every `period`.
-  [[nodiscard]] ir::Stmt each_vector(const ir::Stmt& body, int64_t period) const;
+  /// Prefetches for the first lane of one vector in every `period`, in each row that differs.
+  [[nodiscard]] ir::Stmt prefetch(const ir::Buffer& buffer, const ir::Exprs& subscripts,
+                                  int64_t period) const;
   [[nodiscard]] bool has_idle_lanes() const;
 
   /// Registers with a place for each point, and the current point's place in them.
