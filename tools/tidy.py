@@ -76,13 +76,13 @@ def prepare(folder: Path, files: set[Path]) -> list[str]:
     return command
 
 
-def preprocessor_options(command: str) -> list[str]:
+def include_options(command: str) -> list[str]:
     """Any other option might not match the precompiled header's."""
     words = shlex.split(command)
     return [
         word
         for before, word in zip(["", *words], words, strict=False)
-        if word.startswith(("-I", "-D", "-isystem")) or before == "-isystem"
+        if word.startswith(("-I", "-isystem")) or before == "-isystem"
     ]
 
 
@@ -105,9 +105,7 @@ def main() -> int:
 
     commands = json.loads((options.build / "compile_commands.json").read_text())
     roots = [path.resolve() for path in options.paths] or [ROOT / "src", ROOT / "tests"]
-    flags = {
-        Path(each["file"]).resolve(): preprocessor_options(each["command"]) for each in commands
-    }
+    flags = {Path(each["file"]).resolve(): include_options(each["command"]) for each in commands}
     files = {file for file in flags if any(map(file.is_relative_to, roots))}
     if not files:
         parser.error("the build has no such files")

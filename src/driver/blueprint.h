@@ -46,8 +46,8 @@ Machine machine_for(const Job& job);
 /// Plans and emits, but compiles and runs nothing, so `machine` need not be the host.
 Blueprint draw_blueprint(const Job& job, const Machine& machine);
 
-/// Compiles for blueprint.machine, which the host can run, and fills in the variants' constants.
-Built build_blueprint(Blueprint blueprint, std::span<const DLTensor> constants);
+/// Compiles for its machine, which the host can run, and fills in the variants' constants.
+Built build_blueprint(Blueprint drawn, std::span<const DLTensor> constants);
 
 /// For each argument, how many of the caller's dimensions make up each of the program's.
 std::vector<std::vector<int>> folding_of(const Planned& planned);

@@ -21,7 +21,7 @@ Stmt emit_shortcut_tile(const TileContext& context, const TileShape& shape) {
   };
   const Expr lane = lanes == 1 ? ir::index(0) : ir::var("lane");
   const auto fill = [&](const ir::Buffer& vector, const Expr& with) {
-    const Stmt store = ir::store(vector, {lane}, with);
+    Stmt store = ir::store(vector, {lane}, with);
     if (lanes == 1) return store;
     return ir::loop(lane, ir::index(0), ir::index(lanes), ir::LoopKind::Vectorized, store);
   };
