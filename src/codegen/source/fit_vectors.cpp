@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -252,8 +253,28 @@ class Fitter {
     return mask.type().is_vector() ? part(mask, lanes, type.bits) : scalar(mask);
   }
 
+  /// The lanes that are on, if that is known before the run.
+  std::optional<std::vector<int>> active_lanes(const Expr& mask, Lanes lanes) {
+    if (mask->has_load) return std::nullopt;
+    std::vector<int> active;
+    for (const int lane : run_of(lanes)) {
+      const auto is_on = ir::as_int(part(mask, {lane, 1}));
+      if (!is_on) return std::nullopt;
+      if (*is_on != 0) active.push_back(lane);
+    }
+    return active;
+  }
+
   Expr load_part(const Expr& e, Lanes lanes) {
     const Expr mask = e.op() == Op::Load ? ir::boolean(true) : mask_for(e[1], lanes, e.type());
+    // Tails of strided loads have masks that leave one lane or none, and masked loads are slow.
+    const auto active = mask.type().is_vector() ? active_lanes(e[1], lanes) : std::nullopt;
+    if (active && active->size() <= 1) {
+      Expr zero = ir::constant(e.type().with_lanes(lanes.count), 0);
+      if (active->empty()) return zero;
+      const Expr only = ir::load(e->buffer, {index_part(address_of(e), {active->front(), 1})});
+      return ir::select(mask, only, zero);
+    }
     const Expr index = index_part(address_of(e), lanes);
     if (!mask.type().is_vector() && index.op() == Op::Broadcast) {
       return ir::broadcast(ir::masked_load(e->buffer, index[0], mask), lanes.count);
