@@ -164,8 +164,10 @@ class StageLoops {
     if (transposes) move_innermost(tile.rows[0].axis);
     move_innermost(tile.vector_axis);
     if (!transposes) return;
-    // Square blocks keep both sides within the TLB.
-    const double width = pick("width", 128, {64, 256, 32, 16, 1024});
+    // Blocks keep both sides within the TLB. A tile that reads only part of each line needs a
+    // narrow one, or the lines are gone when the next tile comes for the rest.
+    const bool reads_lines = tile.rows[0].size * stage_.outputs[0]->type.bytes() >= 64;
+    const double width = pick("width", reads_lines ? 128 : 32, {64, 128, 256, 32, 16, 1024});
     const double height = pick("height", 128, {64, 256, 32, 16, 1024});
     for (const int axis : nest_.order) {
       const double side = axis == tile.rows[0].axis ? height : 1;

@@ -170,8 +170,13 @@ class Planner {
       tasks *= static_cast<double>(ceil_div(extents[axis], unit));
     }
     const double threads = std::max(machine_.threads, 2);
-    const bool is_wide =
-        tasks >= 4 * threads || (tasks >= threads && std::fmod(tasks, threads) == 0);
+    // Threads that shared out a few outputs would each pack the whole of a long operand.
+    const bool repeats_packing =
+        choice.pack_cycles > 0.1 * choice.cycles &&
+        graph::sample_bytes(graph_, stage.outputs[0]) <= static_cast<double>(machine_.l1_bytes) &&
+        static_cast<double>(extents[stage.axes.size()]) >= 4096 * threads;
+    const bool is_wide = !repeats_packing && (tasks >= 4 * threads ||
+                                              (tasks >= threads && std::fmod(tasks, threads) == 0));
     if (is_wide && (!decisions_.is_open() || tasks > 32 * threads)) return;
 
     const int first = static_cast<int>(stage.axes.size());

@@ -208,6 +208,18 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
     tile.rows = {{last, extents[last]}};
     tile.vectors = 1;
   }
+  // So do lanes whose loads skip over one, or each of its points would fetch the source again.
+  for (int row = 0; tile.rows.empty() && tile.vector_axis >= 0 && row <= last; ++row) {
+    const auto stride = [&](int axis) {
+      return widest_stride(graph, stage.results, stage.axes[axis].var);
+    };
+    if (row == tile.vector_axis || extents[row] < 2 || extents[row] > Machine::kMaxShuffledStride ||
+        stride(row) != 1 || stride(tile.vector_axis) != extents[row]) {
+      continue;
+    }
+    tile.rows = {{row, extents[row]}};
+    tile.vectors = 2 * extents[row] <= Machine::kMaxShuffledStride ? std::min(tile.vectors, 2) : 1;
+  }
   for (int row = static_cast<int>(stage.axes.size());
        tile.rows.empty() && weight <= 40 && row-- > 0;) {
     if (row == tile.vector_axis || !rows_share_loads(stage, stage.axes[row].var)) continue;

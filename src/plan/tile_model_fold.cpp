@@ -1,14 +1,14 @@
+#include "plan/tile_model_fold.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
-#include <map>
 
 #include "ir/traverse.h"
 #include "plan/access.h"
 #include "plan/rewrite.h"
-#include "plan/tile_model.h"
 #include "support/integer.h"
 
 namespace einforge::plan {
@@ -66,19 +66,6 @@ struct Work {
   double window_loads = 0;  ///< Of `loads`, those that neighbouring rows share when taps unroll.
   double streams = 0;       ///< Operands whose vectors come from L2 for each row of tiles.
   double slowdown = 1;
-  TileChoice choice;
-};
-
-/// What the model takes as given, and only the tuner changes.
-struct Premises {
-  bool halves_lanes = false;
-  bool copies = true;
-  bool always_packs_rows = false;
-};
-
-/// A register tile that fits, by its layout, sizes and unrolling.
-struct Alternative {
-  Option option;
   TileChoice choice;
 };
 
@@ -176,7 +163,8 @@ class FoldModel {
   }
 
   /// What it costs to compute `operand` into a buffer of its own.
-  [[nodiscard]] double packing_cycles(const Expr& operand, const Expr& along) const {
+  [[nodiscard]] double packing_cycles(const Expr& operand, int panel_axis) const {
+    const Expr along = var(panel_axis);
     double elements = volume(operand, 0, static_cast<int>(axes_.size()), true);
     double per_vector = 2 + (graph::cost_of({operand}) / kPorts);
     if (!along) {
@@ -189,8 +177,10 @@ class FoldModel {
         return ir::contains(operand, axis.var) &&
                widest_stride(graph_, {operand}, axis.var) <= Machine::kMaxShuffledStride;
       });
-      per_vector += turns ? kTransposeCycles : 1.5 * lanes_;
+      // Less than one vector is gathered.
+      per_vector += turns && extent(panel_axis) >= lanes_ ? kTransposeCycles : 1.5 * lanes_;
     }
+    if (along) elements *= std::max(lanes_ / extent(panel_axis), 1.0);
     return elements / lanes_ * per_vector;
   }
 
@@ -227,7 +217,7 @@ class FoldModel {
         const bool is_prepared = is_worth_preparing(e, reuse);
         if (!is_prepared && (!layout.packs_at_run_time || uses(e, layout.axes[1]))) return true;
         choice.panels.push_back(e);
-        choice.pack_cycles += is_prepared ? 0 : packing_cycles(e, var(vector));
+        choice.pack_cycles += is_prepared ? 0 : packing_cycles(e, vector);
         return false;
       }
       // Rows that jump to a new cache line at each step would be fetched again for each panel.
@@ -238,14 +228,14 @@ class FoldModel {
       };
       if (has_panels && uses(e, layout.axes[1]) && (premises_.always_packs_rows || jumps())) {
         choice.row_panels.push_back(e);
-        choice.pack_cycles += is_worth_preparing(e, reuse) ? 0 : 3 * packing_cycles(e, {});
+        choice.pack_cycles += is_worth_preparing(e, reuse) ? 0 : 3 * packing_cycles(e, kNone);
         return false;
       }
       if (!premises_.copies || e.op() == Op::Load || reuse < 8 ||
           graph::needs_no_call(graph_, {e}, prepared_))
         return true;
       choice.copies.push_back(e);
-      choice.pack_cycles += packing_cycles(e, {});
+      choice.pack_cycles += packing_cycles(e, kNone);
       return false;
     });
   }
@@ -472,7 +462,9 @@ class FoldModel {
     const double instructions =
         total(work.arithmetic, sizes) +
         (loads_in_step(work, sizes, unrolled) / (work.window_loads > 0 ? 2 : 1));
-    return (accumulators * std::ssize(stage_.reducer.state)) + held <= room &&
+    // Each row of an unrolled window keeps a loaded vector for the next tap.
+    const int64_t waiting = unrolled && work.window_loads > 0 ? accumulators : 0;
+    return (accumulators * std::ssize(stage_.reducer.state)) + waiting + held <= room &&
            instructions * (unrolled ? steps_ / 1.5 : 1) <= kMaxTileInstructions;
   }
 
@@ -496,49 +488,17 @@ class FoldModel {
   TileChoice best_;
 };
 
-/// By their cycles, but so that no layout's many sizes crowd out the other layouts.
-std::vector<Option> ranked_options(const std::vector<Alternative>& by_cycles) {
-  constexpr int kLayoutFields = 5;
-  constexpr double kHopeless = 2.5;
-  std::map<Option, int> earlier;
-  std::vector<std::pair<double, Option>> ranked;
-  for (const auto& [option, choice] : by_cycles) {
-    if (choice.total() > kHopeless * by_cycles.front().choice.total()) break;
-    const int place = earlier[Option(option.begin(), option.begin() + kLayoutFields)]++;
-    ranked.emplace_back(choice.total() * (1 + (0.05 * place)), option);
-  }
-  std::ranges::sort(ranked);
-  std::vector<Option> options;
-  for (auto& entry : ranked) options.push_back(std::move(entry.second));
-  return options;
-}
-
 }  // namespace
 
 TileChoice estimate_fold_tile(const Target& target, const Stage& stage) {
   return FoldModel(target, stage).choose();
 }
 
-TileChoice choose_fold_tile(const Target& target, const Stage& stage) {
-  Decisions& decisions = target.decisions;
-  if (!decisions.is_open()) return estimate_fold_tile(target, stage);
-  const std::string& name = stage.name();
-  const bool is_wide = target.machine.vector_bytes > 32 &&
-                       natural_lanes(stage, target.machine) > 2 &&
-                       ir::collect(stage.terms, Op::Dot).empty();
-  const Premises premises{is_wide && decisions.pick_flag(name, "half_lanes", false),
-                          decisions.pick_flag(name, "copies", true),
-                          decisions.pick_flag(name, "row_panels", false)};
+std::vector<Alternative> fold_tiles(const Target& target, const Stage& stage, Premises premises) {
   std::vector<Alternative> all;
   FoldModel(target, stage, premises, &all).choose();
   std::ranges::stable_sort(all, {}, [](const Alternative& each) { return each.choice.total(); });
-  const Option taken = decisions.pick_option(name, "tile", all.at(0).option, ranked_options(all));
-  TileChoice choice = std::ranges::find(all, taken, &Alternative::option)->choice;
-  const int vector = choice.registers.vector_axis;
-  if (stage.kind == StageKind::Reduce && vector != kNone && vector < std::ssize(stage.axes)) {
-    choice.detach_results = decisions.pick_flag(name, "detach", choice.detach_results);
-  }
-  return choice;
+  return all;
 }
 
 }  // namespace einforge::plan

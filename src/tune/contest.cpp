@@ -19,7 +19,7 @@ constexpr double kHopeless = 1.3;
 constexpr size_t kRunnersUp = 11;
 constexpr size_t kFinalists = 4;
 constexpr int kFinalRounds = 11;
-constexpr size_t kLargestBatch = 16;
+constexpr double kLargestBatch = 16;
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -80,9 +80,10 @@ void Contest::run(const std::vector<plan::Choices>& seeds, Budget& budget,
 
 /// Candidates are compiled side by side, and none while another is timed.
 std::vector<Candidate> Contest::next_batch(Proposer& proposer, const Budget& budget) {
-  const auto size = static_cast<size_t>(std::min<double>(
-      static_cast<double>(std::min<size_t>(size_t{3} * rules_.machine.threads, kLargestBatch)),
-      budget.trials_left()));
+  // Several for each thread even out their times, unless compiling them would use up the budget.
+  const double each = budget.seconds_left() > 20 * setup_seconds_ ? 3 : 1;
+  const auto size = static_cast<size_t>(
+      std::min({each * rules_.machine.threads, kLargestBatch, budget.trials_left()}));
   std::vector<Candidate> batch;
   while (batch.empty()) {
     std::vector<Candidate> proposed;

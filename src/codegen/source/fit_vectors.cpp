@@ -242,7 +242,7 @@ class Fitter {
   }
 
   Expr index_part(const Address& address, Lanes lanes) {
-    const Expr base = scalar(address.base);
+    Expr base = scalar(address.base);
     if (address.offsets) return base + ir::cast(ir::kIndex, part(address.offsets, lanes));
     if (!address.stride) return base;
     const Expr stride = scalar(address.stride);

@@ -1,0 +1,70 @@
+// The decisions about a fold's register tile.
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "ir/traverse.h"
+#include "plan/tile_model_fold.h"
+
+namespace einforge::plan {
+namespace {
+
+using graph::Stage;
+
+/// By their cycles, but so that no layout's many sizes crowd out the other layouts.
+std::vector<Option> ranked_options(const std::vector<Alternative>& by_cycles) {
+  constexpr int kLayoutFields = 5;
+  constexpr double kHopeless = 2.5;
+  std::map<Option, int> earlier;
+  std::vector<std::pair<double, Option>> ranked;
+  for (const auto& [option, choice] : by_cycles) {
+    if (choice.total() > kHopeless * by_cycles.front().choice.total()) break;
+    const int place = earlier[Option(option.begin(), option.begin() + kLayoutFields)]++;
+    ranked.emplace_back(choice.total() * (1 + (0.05 * place)), option);
+  }
+  std::ranges::sort(ranked);
+  std::vector<Option> options;
+  for (auto& entry : ranked) options.push_back(std::move(entry.second));
+  return options;
+}
+
+/// A last loop of two or three steps spends as long on itself as on its work.
+void decide_unrolling(Decisions& decisions, const Stage& stage, RegisterTile& tile) {
+  if (stage.inner.size() < 2 || tile.unrolled_inner > 0 ||
+      tile.vector_axis >= std::ssize(stage.axes))
+    return;
+  const auto steps = ir::as_int(stage.inner.back().end - stage.inner.back().begin);
+  if (!steps || *steps > 8) return;
+  tile.unrolled_inner = decisions.pick_flag(stage.name(), "unroll", *steps <= 3) ? 1 : 0;
+}
+
+TileChoice decide_tile(const Target& target, const Stage& stage) {
+  Decisions& decisions = target.decisions;
+  const std::string& name = stage.name();
+  const bool is_wide = target.machine.vector_bytes > 32 &&
+                       natural_lanes(stage, target.machine) > 2 &&
+                       ir::collect(stage.terms, ir::Op::Dot).empty();
+  const Premises premises{is_wide && decisions.pick_flag(name, "half_lanes", false),
+                          decisions.pick_flag(name, "copies", true),
+                          decisions.pick_flag(name, "row_panels", false)};
+  const std::vector<Alternative> all = fold_tiles(target, stage, premises);
+  const Option taken = decisions.pick_option(name, "tile", all.at(0).option, ranked_options(all));
+  TileChoice choice = std::ranges::find(all, taken, &Alternative::option)->choice;
+  const int vector = choice.registers.vector_axis;
+  if (stage.kind == graph::StageKind::Reduce && vector >= 0 && vector < std::ssize(stage.axes)) {
+    choice.detach_results = decisions.pick_flag(name, "detach", choice.detach_results);
+  }
+  return choice;
+}
+
+}  // namespace
+
+TileChoice choose_fold_tile(const Target& target, const Stage& stage) {
+  TileChoice choice =
+      target.decisions.is_open() ? decide_tile(target, stage) : estimate_fold_tile(target, stage);
+  decide_unrolling(target.decisions, stage, choice.registers);
+  return choice;
+}
+
+}  // namespace einforge::plan
