@@ -29,14 +29,18 @@ std::vector<Option> ranked_options(const std::vector<Alternative>& by_cycles) {
   return options;
 }
 
-/// A last loop of two or three steps spends as long on itself as on its work.
-void decide_unrolling(Decisions& decisions, const Stage& stage, RegisterTile& tile) {
+/// A last loop of two or three steps spends as long on itself as on its work. Unrolled, its loads
+/// need registers to wait in.
+void decide_unrolling(const Target& target, const Stage& stage, RegisterTile& tile) {
   if (stage.inner.size() < 2 || tile.unrolled_inner > 0 ||
       tile.vector_axis >= std::ssize(stage.axes))
     return;
   const auto steps = ir::as_int(stage.inner.back().end - stage.inner.back().begin);
   if (!steps || *steps > 8) return;
-  tile.unrolled_inner = decisions.pick_flag(stage.name(), "unroll", *steps <= 3) ? 1 : 0;
+  int64_t accumulators = tile.vectors;
+  for (const Tile& row : tile.rows) accumulators *= row.size;
+  const bool pays = *steps <= 3 && 2 * accumulators < target.machine.vector_registers;
+  tile.unrolled_inner = target.decisions.pick_flag(stage.name(), "unroll", pays) ? 1 : 0;
 }
 
 TileChoice decide_tile(const Target& target, const Stage& stage) {
@@ -63,7 +67,7 @@ TileChoice decide_tile(const Target& target, const Stage& stage) {
 TileChoice choose_fold_tile(const Target& target, const Stage& stage) {
   TileChoice choice =
       target.decisions.is_open() ? decide_tile(target, stage) : estimate_fold_tile(target, stage);
-  decide_unrolling(target.decisions, stage, choice.registers);
+  decide_unrolling(target, stage, choice.registers);
   return choice;
 }
 

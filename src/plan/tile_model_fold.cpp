@@ -179,6 +179,8 @@ class FoldModel {
       });
       // Less than one vector is gathered.
       per_vector += turns && extent(panel_axis) >= lanes_ ? kTransposeCycles : 1.5 * lanes_;
+    } else if (const int64_t stride = widest_stride(graph_, {operand}, along); stride > 1) {
+      per_vector += static_cast<double>(stride);
     }
     if (along) elements *= std::max(lanes_ / extent(panel_axis), 1.0);
     return elements / lanes_ * per_vector;

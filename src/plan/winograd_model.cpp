@@ -16,8 +16,8 @@ constexpr double kLeastReuse = 8;
 constexpr double kLeastPositions = 700;
 /// From this side on, the larger tile wastes too little at the edges for the smaller to beat it.
 constexpr int64_t kLongSide = 24;
-/// It takes longer to compile, and its weights take more memory.
-constexpr double kLeastGain = 1.15;
+/// It takes longer to compile, and its weights take more memory; but the model overprices it.
+constexpr double kLeastGain = 1.05;
 
 double volume(const graph::Graph& graph, const std::vector<graph::Axis>& axes) {
   double points = 1;
