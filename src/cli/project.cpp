@@ -183,16 +183,32 @@ std::string main_source(const KernelFile& file, std::optional<int> threads) {
 struct Part {
   fs::path path;
   std::string text;
-  std::string_view mark;  ///< Near the start of an earlier project's.
 };
 
-void refuse_to_replace_others(const Part& part) {
-  if (std::error_code ignored; !fs::exists(part.path, ignored)) return;
+bool is_marked(const fs::path& path, std::string_view mark) {
+  if (std::error_code ignored; !fs::exists(path, ignored)) return false;
   std::string start(4096, '\0');
-  start.resize(InputFile(part.path).read(start));
-  if (decode_text(start).find(part.mark) != std::string::npos) return;
-  fail("'{}' is not from `einforge compile`, and would be lost; choose another folder",
-       part.path.string());
+  start.resize(InputFile(path).read(start));
+  return decode_text(start).find(mark) != std::string::npos;
+}
+
+void refuse_to_replace_others(const fs::path& folder, const KernelFile& file) {
+  const auto require = [](const fs::path& path, bool is_ours) {
+    if (std::error_code ignored; is_ours || !fs::exists(path, ignored)) return;
+    fail("'{}' is not from `einforge compile`, and would be lost; choose another folder",
+         path.string());
+  };
+  bool is_project = false;
+  for (const char* name : {"main.cpp", "Makefile"}) {
+    const bool is_ours = is_marked(folder / name, kMark);
+    require(folder / name, is_ours);
+    is_project |= is_ours;
+  }
+  // By itself, a project's copy looks like any kernel that the user saved under that name.
+  const fs::path kernels = folder / "kernels.cpp";
+  std::error_code ignored;
+  require(kernels, fs::equivalent(kernels, file.name, ignored) ||
+                       (is_project && is_marked(kernels, "// GLOBALS:")));
 }
 
 }  // namespace
@@ -200,10 +216,10 @@ void refuse_to_replace_others(const Part& part) {
 void write_project(const KernelFile& file, const fs::path& folder, std::optional<int> threads,
                    bool debug) {
   const std::array parts{
-      Part{folder / "kernels.cpp", file.text, "// GLOBALS:"},
-      Part{folder / "main.cpp", main_source(file, threads), kMark},
-      Part{folder / "Makefile", fmt::format(kMakefile, kMark, debug ? " -g" : ""), kMark}};
-  for (const Part& part : parts) refuse_to_replace_others(part);
+      Part{folder / "kernels.cpp", file.text},
+      Part{folder / "main.cpp", main_source(file, threads)},
+      Part{folder / "Makefile", fmt::format(kMakefile, kMark, debug ? " -g" : "")}};
+  refuse_to_replace_others(folder, file);
   check_builds(file);
 
   std::error_code error;

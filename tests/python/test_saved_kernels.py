@@ -237,6 +237,15 @@ def test_compile_replaces_only_its_own_files(command):
     assert "cannot make the folder" in command("compile", "k.cpp", "Makefile", status=1).stderr
 
 
+def test_compile_keeps_a_saved_kernel_that_has_the_name_of_its_copy(command):
+    write_by_hand("sum = 0", "sum = 100")
+    mine = Path("k.cpp").rename("kernels.cpp").read_text()
+    write_by_hand()
+    assert "would be lost" in command("compile", "k.cpp", ".", status=1).stderr
+    command("compile", "kernels.cpp", ".")
+    assert Path("kernels.cpp").read_text() == mine
+
+
 def test_eval_reads_value_path(command):
     write_by_hand()
     np.save("v.npy", np.ones(9, "float32"))
