@@ -61,6 +61,16 @@ def test_program_of_several_groups_with_indices_and_an_update():
     assert counts.tolist() == np.bincount(ids, minlength=50).tolist()
 
 
+def test_integers_that_steer_through_another_stage_keep_their_samples(recwarn):
+    # Made-up steps are never negative, so only these stay in range.
+    steps = np.full((50, 4), -2, "int32")
+    table = RNG.standard_normal((20, 64), "float32")
+    program = "j[P] +=! steps[P, Q]; y[P, D] = table[-1 - j[P], D]"
+    kernel = einforge.compile(program, {"steps": steps, "table": table}, tune=2)
+    assert [str(warning.message) for warning in recwarn] == []
+    assert_allclose(kernel(steps, table), table[[7] * 50])
+
+
 def test_ctrl_c_gives_the_best_so_far():
     code = """
         import einforge, numpy as np
