@@ -96,7 +96,9 @@ AntaresTuning::Choice AntaresTuning::search(const driver::Job& job, tune::Settin
     if (shows_only_bar_) draw_bar(now.fraction);
     if (shows_only_bar_ && !on_improvement) return;
     consider(plan(), now);
-    if (shows_only_bar_ || std::exchange(shown, now.trials) == now.trials) return;
+    // A program that is not tuned has no time to show.
+    if (shows_only_bar_ || now.seconds <= 0) return;
+    if (std::exchange(shown, now.trials) == now.trials) return;
     fmt::print(
         "STEP[{} / {}] Current Best Config = {}, Perf = {:g} sec / op ({:g} Gflops), "
         "Occur Step = {};\n",

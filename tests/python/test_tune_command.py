@@ -94,6 +94,11 @@ def test_progress_shows_only_a_bar(command):
     assert json.loads(best_config(done.stderr))
 
 
+def test_step_reports_no_round_for_a_program_that_is_not_tuned(command):
+    done = command(COMPUTE_V1=MATMUL, STEP="3", DEFINES='{"twice(x)": "(2 * (x))"}', CODE_ONLY="1")
+    assert "not tuned" in done.stderr and "STEP[" not in done.stdout
+
+
 def test_config_of_antares_is_replaced_with_a_warning(command):
     done = command(COMPUTE_V1=MATMUL, CONFIG='{"Fr:D0": [-1, 2, 4]}')
     assert results(done)["K/0"] == MATMUL_SUM and "plan" in done.stderr
