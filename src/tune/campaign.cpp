@@ -40,6 +40,7 @@ Outcome Campaign::run(Budget& budget, const Budget& overall) {
   overall_ = &overall;
   if (job_.graph.defines.empty()) {
     search(budget);
+    if (budget.trials() == 0 && !start_) follow_records();
   } else {
     warn("a program with defines is not tuned, since each candidate would need the C++ compiler");
   }
@@ -90,16 +91,26 @@ void Campaign::search(Budget& budget) {
   if (!is_interrupted()) hold_contest(*division.whole, true, budget);
 }
 
+/// A search that measured nothing must not give a slower kernel than no search would.
+void Campaign::follow_records() {
+  if (experience_.is_blank()) return;
+  const auto known = experience_.choices_for(divide(graph_, machine_));
+  choices_ = known && plan_that_fits(graph_, machine_, *known) ? *known : plan::Choices{};
+}
+
 void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget) {
   Contest contest(unit.graph, start_.value_or(plan::Choices{}), rules());
   std::vector<plan::Choices> seeds = experience_.seeds_for(unit);
-  seeds.insert(seeds.begin(), choices_);
+  // Its own record is the first trial, so no search replaces that without having measured it.
+  const std::optional<plan::Choices> record = experience_.choices_for(unit);
+  seeds.insert(seeds.begin() + (record && !seeds.empty() ? 1 : 0), choices_);
   if (start_) seeds.emplace_back();
+  // Without a trial of the whole, what the groups gained has not been seen to add up.
+  const plan::Choices proven = start_.value_or(unit.named(record.value_or(plan::Choices{})));
   if (const auto problem = contest.time_baseline(budget)) {
     if (is_interrupted()) return;
     (is_whole ? warn : inform)(fmt::format("{} is not tuned: {}", unit.summary, *problem));
-    // What the groups gained by themselves has not been seen to add up.
-    if (is_whole) choices_ = start_.value_or(plan::Choices{});
+    if (is_whole) choices_ = proven;
     return;
   }
 
@@ -117,6 +128,7 @@ void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget) {
     if (is_whole) take_stock();
     report(false);
   }
+  const int64_t earlier_trials = budget.trials();
   contest.run(seeds, budget, [&] {
     take_stock();
     report(false);
@@ -124,9 +136,11 @@ void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget) {
   outcome_.duplicates += contest.duplicates();
   outcome_.failures += contest.failures();
   outcome_.peak_bytes = std::max(outcome_.peak_bytes, contest.peak_bytes());
-  if (budget.trials() == 0 && is_interrupted()) return;
+  const bool has_trials = budget.trials() > earlier_trials;
+  if (!has_trials && (!is_whole || is_interrupted())) return;
   take_stock();
-  if (!settings_.commit || start_ || budget.trials() == 0) return;
+  if (!has_trials) choices_ = proven;
+  if (!settings_.commit || start_ || !has_trials) return;
   experience_.store(unit,
                     {.choices = unit.numbered(contest.leader().choices),
                      .seconds = contest.baseline_seconds() * contest.leader().time,

@@ -31,6 +31,7 @@ class Campaign {
 
  private:
   void search(Budget& budget);
+  void follow_records();
   void hold_contest(const Unit& unit, bool is_whole, Budget& budget);
   void adopt(const Unit& unit, const plan::Choices& choices);
   void report(bool is_last);

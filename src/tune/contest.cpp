@@ -70,7 +70,8 @@ void Contest::run(const std::vector<plan::Choices>& seeds, Budget& budget,
     leader_seconds_ = *seconds;
     baseline_seconds_ = std::min(baseline_seconds_, leader().time < 1 ? kNever : *seconds);
     for (size_t i = 0; i < batch.size() && goes_on(); ++i) {
-      judge(std::move(batch[i]), proposer, budget);
+      // One that the clock or Ctrl-C cut short has not lost, so it is no trial.
+      if (!judge(std::move(batch[i]), proposer, budget) && is_over(budget)) break;
       budget.spend_trial();
       on_trial();
     }
@@ -112,24 +113,26 @@ std::vector<Candidate> Contest::next_batch(Proposer& proposer, const Budget& bud
   return batch;
 }
 
-void Contest::judge(Candidate candidate, Proposer& proposer, const Budget& budget) {
+/// Whether it came through, be it fast or slow.
+bool Contest::judge(Candidate candidate, Proposer& proposer, const Budget& budget) {
   const std::optional<double> ratio = duel(candidate, budget);
   const bool leads = ratio && *ratio < kLeastGain;
   if (!ratio || (leads && !is_right(candidate, budget))) {
     proposer.learn(candidate, kNever);
-    return;
+    return false;
   }
   candidate.time = *ratio * leader().time;
   inform(
       fmt::format("tuner: {:.3f} {}{}", candidate.time, candidate.choices, leads ? " leads" : ""));
   proposer.learn(candidate, candidate.time / candidate.parent_time);
-  if (*ratio > kHopeless) return;
+  if (*ratio > kHopeless) return true;
   if (leads) leader_seconds_ *= *ratio;
   const auto place = leads ? best_.begin()
                            : std::ranges::upper_bound(best_.begin() + 1, best_.end(),
                                                       candidate.time, {}, &Candidate::time);
   best_.insert(place, std::move(candidate));
   if (best_.size() > 1 + kRunnersUp) best_.pop_back();
+  return true;
 }
 
 /// The challenger's time over the leader's. It stays in only while it looks like a winner, so a

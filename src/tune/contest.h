@@ -47,7 +47,7 @@ class Contest {
 
  private:
   std::vector<Candidate> next_batch(Proposer& proposer, const Budget& budget);
-  void judge(Candidate candidate, Proposer& proposer, const Budget& budget);
+  bool judge(Candidate candidate, Proposer& proposer, const Budget& budget);
   std::optional<double> duel(const Candidate& challenger, const Budget& budget);
   void hold_final(const Budget& budget);
 

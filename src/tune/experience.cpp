@@ -2,12 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ctime>
 #include <system_error>
 #include <utility>
 
+#include "driver/pipeline.h"
+#include "plan/plan.h"
 #include "support/log.h"
 #include "tune/fingerprint.h"
+#include "tune/proposer.h"
 
 namespace einforge::tune {
 
@@ -39,6 +43,20 @@ std::optional<plan::Choices> Experience::choices_for(const Unit& unit) {
   return choices;
 }
 
+std::optional<plan::Choices> Experience::choices_for(const Division& division) {
+  plan::Choices all;
+  const auto adopt = [&](const Unit& unit) {
+    const std::optional<plan::Choices> choices = choices_for(unit);
+    for (size_t place = 0; choices && place < unit.places.size(); ++place) {
+      all.merge(unit.named(*choices, place));
+    }
+    return choices.has_value();
+  };
+  const bool is_found = (division.whole && adopt(*division.whole)) ||
+                        std::ranges::count_if(division.groups, adopt) > 0;
+  return is_found ? std::optional(std::move(all)) : std::nullopt;
+}
+
 std::vector<plan::Choices> Experience::seeds_for(const Unit& unit) {
   constexpr int kMostSeeds = 8;
   std::vector<plan::Choices> seeds;
@@ -62,6 +80,18 @@ void Experience::store(const Unit& unit, Record record, Overwrite overwrite) {
   guarded([&](const std::filesystem::path& path) {
     records_.emplace(path, Records::Mode::Write).store({record}, overwrite);
   });
+}
+
+std::optional<std::string> plan_that_fits(const graph::Graph& optimized, const Machine& machine,
+                                          const plan::Choices& choices) {
+  try {
+    std::string plan = make_candidate(optimized, machine, choices).plan;
+    driver::follow_plan(optimized, plan);
+    return plan;
+  } catch (const plan::PlanError& problem) {
+    inform(fmt::format("records: their plan does not fit: {}", problem.what()));
+    return std::nullopt;
+  }
 }
 
 }  // namespace einforge::tune

@@ -22,7 +22,10 @@ class Experience {
   /// With numbered stages.
   std::optional<plan::Choices> choices_for(const Unit& unit);
 
-  /// What worked for it and for similar units, on any machine, with the unit's names for stages.
+  /// For a program, with its names for stages: the whole's record, or else those of its groups.
+  std::optional<plan::Choices> choices_for(const Division& division);
+
+  /// What worked for it, and then for similar units on any machine, with its names for stages.
   std::vector<plan::Choices> seeds_for(const Unit& unit);
 
   /// Fills in the rest of `record` from the unit.
@@ -36,5 +39,9 @@ class Experience {
   std::optional<std::filesystem::path> path_;
   std::optional<Records> records_;
 };
+
+/// The plan that recorded choices give. Groups that were tuned apart may not go together.
+std::optional<std::string> plan_that_fits(const graph::Graph& optimized, const Machine& machine,
+                                          const plan::Choices& choices);
 
 }  // namespace einforge::tune

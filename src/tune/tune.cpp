@@ -85,17 +85,10 @@ std::optional<Known> look_up(const driver::Backend& backend, const driver::Job& 
   const PassTimer timer("look in the records");
   Known known{job.graph, machine};
   graph::optimize(known.optimized);
-  const Division division = divide(known.optimized, machine);
-  const auto adopt = [&](const Unit& unit) {
-    const std::optional<plan::Choices> choices = experience.choices_for(unit);
-    for (size_t place = 0; choices && place < unit.places.size(); ++place) {
-      known.choices.merge(unit.named(*choices, place));
-    }
-    return choices.has_value();
-  };
-  const bool is_found = (division.whole && adopt(*division.whole)) ||
-                        std::ranges::count_if(division.groups, adopt) > 0;
-  return is_found ? std::optional(std::move(known)) : std::nullopt;
+  std::optional<plan::Choices> choices = experience.choices_for(divide(known.optimized, machine));
+  if (!choices) return std::nullopt;
+  known.choices = std::move(*choices);
+  return known;
 }
 
 }  // namespace
@@ -171,17 +164,8 @@ bool has_records(const driver::Backend& backend, const driver::Job& job) {
 std::optional<std::string> recall(const driver::Backend& backend, const driver::Job& job) {
   const std::optional<Known> known = look_up(backend, job);
   if (!known || known->choices.empty()) return std::nullopt;
-  const auto& [graph, machine, choices] = *known;
   inform("records: found a plan");
-  try {
-    std::string plan = make_candidate(graph, machine, choices).plan;
-    driver::follow_plan(graph, plan);
-    return plan;
-  } catch (const plan::PlanError& problem) {
-    // Groups that were tuned apart may not go together.
-    inform(fmt::format("records: it does not fit: {}", problem.what()));
-    return std::nullopt;
-  }
+  return plan_that_fits(known->optimized, known->machine, known->choices);
 }
 
 std::string progress_bar(double fraction) {

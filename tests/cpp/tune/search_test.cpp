@@ -191,6 +191,31 @@ TEST_F(Search, CtrlCKeepsTheBestSoFar) {
   EXPECT_THAT(collector.warnings(), ElementsAre(HasSubstr("interrupted")));
 }
 
+TEST_F(Search, ASearchThatIsCutShortKeepsTheRecord) {
+  const std::string best = run().plan;
+  ASSERT_NE(best, model_plan());
+  const std::vector<Record> before = records();
+  pretence.seconds = [](const std::string&) -> double {
+    while (true) pause();
+  };
+  settings.seconds = 0.3;
+  EXPECT_EQ(run().plan, best);
+  EXPECT_EQ(records(), before);
+}
+
+TEST_F(Search, TheRecordOfAWholeProgramIsMeasuredBeforeItIsReplaced) {
+  graph = graph_of("p[M, N] +=! a[M, K] * a[K, N]; q[M, N] +=! p[M, K] * p[K, N]",
+                   {{"a", "float32[512, 512]"}});
+  settings.trials = 100;
+  const Outcome first = run();
+  ASSERT_NE(first.plan, model_plan());
+  for (const int64_t trials : {3, 4}) {  // The groups get three.
+    settings.trials = trials;
+    EXPECT_EQ(run().plan, first.plan);
+    EXPECT_EQ(recall(cpu, job()), first.plan);
+  }
+}
+
 TEST_F(Search, StartsFromTheRecordOfASimilarGroup) {
   const auto prefetches = [](const std::string& plan) {
     return plan::plan_from_json(plan).run.back().registers.prefetch_bytes > 0;
@@ -255,9 +280,10 @@ TEST_F(Search, TheRowsOfATableShareOnePackedCopy) {
   weighted.plan = search_sizes(cpu, weighted, settings, "rows", {1, 40, 2000}, {}).plan;
   const driver::Built built = driver::build_for_cpu(weighted);
   const std::vector<driver::Variant>& variants = built.blueprint->variants;
-  ASSERT_EQ(variants.size(), 3);
-  EXPECT_EQ(variants[0].constants, variants[2].constants);
-  EXPECT_EQ(variants[1].constants, variants[2].constants);
+  ASSERT_GE(variants.size(), 2);  // Neighbours with one plan are one variant.
+  for (const driver::Variant& variant : variants) {
+    EXPECT_EQ(variant.constants, variants.back().constants);
+  }
 }
 
 TEST(ProgressBar, HasFiftyColumns) {
