@@ -33,9 +33,8 @@ constexpr auto kElements = std::to_array<Element>({
 #define BFLOAT16_DOT \
     "$U words[4] = {a << 16, b << 16, a >> 16 << 16, b >> 16 << 16};\n$T x[4];\n" \
     "__builtin_memcpy(x, words, sizeof x);\nreturn sum + x[0] * x[1] + x[2] * x[3];"
-
-#define PAIR_DOT \
-    "return sum + $T(a << 16) * $T(b << 16) + $T(a & 0xffff0000u) * $T(b & 0xffff0000u);"
+// Before version 13, g++ for Arm has __fp16 and no _Float16.
+#define HALF "#ifdef __aarch64__\ntypedef __fp16 half;\n#else\ntypedef _Float16 half;\n#endif\n"
 
 constexpr auto kHelpers = std::to_array<Helper>({
     // Memory. A mask's lanes are all ones or all zeros.
@@ -75,11 +74,11 @@ constexpr auto kHelpers = std::to_array<Helper>({
      "enum { step = sizeof a / sizeof($T) };\n"
      "return __builtin_shufflevector(parts(a), parts(a), $each(# * step));"},
     {"from_float16", "$T", "$F a",
-     EACH_LANE("float(__builtin_bit_cast(_Float16, uint16_t(a[i])))"),
-     "return float(__builtin_bit_cast(_Float16, a));"},
+     HALF EACH_LANE("float(__builtin_bit_cast(half, uint16_t(a[i])))"),
+     HALF "return float(__builtin_bit_cast(half, a));"},
     {"to_float16", "$T", "$F a",
-     EACH_LANE("__builtin_bit_cast(uint16_t, _Float16(a[i]))"),
-     "return __builtin_bit_cast(uint16_t, _Float16(a));"},
+     HALF EACH_LANE("__builtin_bit_cast(uint16_t, half(a[i]))"),
+     HALF "return __builtin_bit_cast(uint16_t, half(a));"},
 
     // Integers.
     WRAPPING("wrap_add", "+"), WRAPPING("wrap_sub", "-"), WRAPPING("wrap_mul", "*"),
@@ -93,10 +92,6 @@ constexpr auto kHelpers = std::to_array<Helper>({
     {"vpmaddwd", "$T", "$T sum, $U a, $U b", DOT("int16_t", "int16_t", "2")},
     {"vdpbf16ps", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
     {"bfdot", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
-
-    // Pairs of bfloat16.
-    {"vdpbf16ps", "$T", "$T sum, $U a, $U b", PAIR_DOT},
-    {"bfdot", "$T", "$T sum, $U a, $U b", PAIR_DOT},
 
     // Integers and floats.
     {"min", "$T", "$T a, $T b", "return a < b ? a : b;"},
@@ -181,13 +176,11 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"to_float16", AVX, "", "16", "return $T(_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));"},
     {"to_float16", AVX, "", "8", "return $T(_mm_cvtsi128_si64(_mm_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)));"},
     {"to_float16", AVX, "", "1", "return $T(_mm_cvtsi128_si32(_mm_cvtps_ph(_mm_set_ss(a), _MM_FROUND_TO_NEAREST_INT)));"},
-    // Before version 13, g++ for Arm has __fp16 and no _Float16.
     {"from_float16", "neon", "", "16", "return $T(vcvt_f32_f16(float16x4_t(a)));"},
-    {"from_float16", "neon", "", "8", EACH_LANE("__builtin_bit_cast(__fp16, uint16_t(a[i]))")},
-    {"from_float16", "neon", "", "1", "return __builtin_bit_cast(__fp16, a);"},
     {"to_float16", "neon", "", "8", "return $T(vcvt_f16_f32(float32x4_t(a)));"},
-    {"to_float16", "neon", "", "4", EACH_LANE("__builtin_bit_cast(uint16_t, __fp16(a[i]))")},
-    {"to_float16", "neon", "", "1", "return __builtin_bit_cast(uint16_t, __fp16(a));"},
+    // g++ 12 crashes on a pair that is converted a lane at a time.
+    {"to_float16", "neon", "", "4",
+     "return $T(uint32x2_t(vcvt_f16_f32(vcombine_f32(float32x2_t(a), float32x2_t(a))))[0]);"},
 
     {"vpdpbusd", "avx512vnni", "", "64", "return $T(_mm512_dpbusd_epi32($RI(sum), $RI(a), $RI(b)));"},
     {"vpdpbusd", "avxvnni", "", "32", "return $T(_mm256_dpbusd_avx_epi32($RI(sum), $RI(a), $RI(b)));"},
@@ -197,8 +190,6 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"vdpbf16ps", "avx512bf16", "", "64", "return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));"},
     {"bfdot", "bf16", "", "16", "return $T(vbfdotq_f32($V(sum), bfloat16x8_t(a), bfloat16x8_t(b)));"},
     {"sdot", "dotprod", "", "16", "return $T(vdotq_s32(int32x4_t(sum), int8x16_t(a), int8x16_t(b)));"},
-    {"vdpbf16ps", "avx512bf16", "", "64", "return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));"},
-    {"bfdot", "bf16", "", "16", "return vbfdotq_f32(sum, bfloat16x8_t(a), bfloat16x8_t(b));"},
 
     {"min", X86, REAL, ANY_SIZE, "return $mm_min_$ps(a, b);"},
     {"max", X86, REAL, ANY_SIZE, "return $mm_max_$ps(a, b);"},
@@ -239,7 +230,6 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avxvnni", "HAS_AVX_VNNI", "defined(__AVXVNNI__)", "#include <immintrin.h>"},
     {"sse2", "HAS_SSE2", "defined(__SSE2__)", "#include <emmintrin.h>"},
     {"neon", "HAS_NEON", "defined(__aarch64__)", "#include <arm_neon.h>"},
-    {"bf16", "HAS_BF16", "defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)", "#include <arm_neon.h>"},
     {"dotprod", "HAS_DOTPROD", "defined(__ARM_FEATURE_DOTPROD)", "#include <arm_neon.h>"},
     {"bf16", "HAS_BF16", "defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)", "#include <arm_neon.h>"},
 });

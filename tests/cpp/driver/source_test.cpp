@@ -74,25 +74,35 @@ struct Target {
   std::string instruction;  ///< Only an intrinsic gives it.
 };
 
-class OtherMachines : public testing::TestWithParam<Target> {};
+class OtherMachines : public testing::TestWithParam<Target> {
+ protected:
+  static Finished cross_compile(const std::string& triple, const std::string& flag) {
+    const graph::Graph graph = varied();
+    const TemporaryFolder folder;
+    const std::filesystem::path path = folder.path() / "kernel.cpp";
+    AtomicFile file(path);
+    file.write(print_source(draw_blueprint({graph}, codegen::baseline_machine(GetParam().isa))));
+    file.commit();
+
+    const auto clang = find_program({"clang++-19"});
+    if (!clang) throw Error("install clang-19");
+    return run_program({*clang, "--target=" + triple, flag, "-nostdlibinc", "-idirafter",
+                        "/usr/" + triple + "/include", "-O1", "-Wall", "-Wextra", "-Werror", "-S",
+                        "-o", "-", path});
+  }
+};
 
 TEST_P(OtherMachines, SourceCompilesWithItsIntrinsics) {
   const Target& target = GetParam();
-  const graph::Graph graph = varied();
-  const TemporaryFolder folder;
-  const std::filesystem::path path = folder.path() / "kernel.cpp";
-  AtomicFile file(path);
-  file.write(print_source(draw_blueprint({graph}, codegen::baseline_machine(target.isa))));
-  file.commit();
-
-  const auto clang = find_program({"clang++-19"});
-  ASSERT_TRUE(clang) << "install clang-19";
-  const Finished finished =
-      run_program({*clang, "--target=" + target.triple, "-march=" + target.processor,
-                   "-nostdlibinc", "-idirafter", "/usr/" + target.triple + "/include", "-O1",
-                   "-Wall", "-Wextra", "-Werror", "-S", "-o", "-", path});
+  const Finished finished = cross_compile(target.triple, "-march=" + target.processor);
   ASSERT_EQ(finished.status, 0) << finished.output;
   EXPECT_NE(finished.output.find(target.instruction), std::string::npos) << target.instruction;
+}
+
+// g++ 12 for Arm has none.
+TEST_P(OtherMachines, SourceCompilesForArmWithoutFloat16) {
+  const Finished finished = cross_compile("aarch64-linux-gnu", "-D_Float16=missing");
+  EXPECT_EQ(finished.status, 0) << finished.output;
 }
 
 TEST_P(OtherMachines, SourceRunsOnTheHostToo) {
