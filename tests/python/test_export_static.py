@@ -175,6 +175,7 @@ def test_the_workspace_follows_sizes_and_workers(tmp_path, monkeypatch, workers)
 def test_a_dispatch_table_is_followed(tmp_path, monkeypatch):
     isa = "sse2" if IS_X86 else "neon"
     monkeypatch.setenv("EINFORGE_ARCH_LIST", isa)
+    monkeypatch.setenv("EINFORGE_NUM_THREADS", "2")
     program = "h[M, N] +=! x[M, K] * w[K, N]; y[M, K] +=! tanh(h[M, N]) * w[K, N]"
     weights = W.astype("float32") / 8
 
@@ -186,7 +187,8 @@ def test_a_dispatch_table_is_followed(tmp_path, monkeypatch):
         kernel.save(tmp_path / f"{name}.a")
         return Library(tmp_path / f"{name}.a")
 
-    few, many = compile_for(1), compile_for(999)
+    # Without a given plan, a library gets its own, for caches that may differ from the host's.
+    few, many = (compile_for(rows, plan=compile_for(rows).plan) for rows in (1, 999))
     rows = [
         {"up_to": 5, "sample": 1, "plan": json.loads(few.plan)},
         {"sample": 999, "plan": json.loads(many.plan)},

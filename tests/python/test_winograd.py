@@ -1,6 +1,7 @@
 """Convolutions that the model gives to Winograd: their error, and what is not finite."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -27,11 +28,17 @@ def direct(x, w):
 
 
 def compile_winograd(inputs, constants=None):
+    """With the model's plan for few channels, since its choice for more depends on the caches."""
+    x, w = operands(32)
     # An image this small has too few tiles to share among many threads.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EINFORGE_NUM_THREADS", "2")
-        kernel = einforge.compile(CHANNELS_FIRST, inputs, constants=constants)
-    assert "Winograd" in kernel.explain()
+        plan = json.loads(einforge.compile(CHANNELS_FIRST, {"x": x}, constants={"w": w}).plan)
+    if not constants:
+        plan |= {"prepare": [], "run": plan["prepare"] + plan["run"]}
+    kernel = einforge.compile(CHANNELS_FIRST, inputs, constants=constants, plan=json.dumps(plan))
+    assert json.loads(kernel.plan) == plan
+    assert {"rewrite": "winograd", "stage": "y", "outputs": 4} in plan["rewrites"]
     return kernel
 
 

@@ -277,7 +277,16 @@ TEST_F(Search, TheRowsOfATableShareOnePackedCopy) {
   const Tensor weights({kDLFloat, 32, 1}, std::array<int64_t, 2>{192, 64});
   std::fill_n(weights.data<float>(), 192 * 64, 1.0F);
   driver::Job weighted{graph, {&weights.view(), 1}, std::nullopt, 2};
-  weighted.plan = search_sizes(cpu, weighted, settings, "rows", {1, 40, 2000}, {}).plan;
+  driver::Table table = driver::table_from_json(
+      search_sizes(cpu, weighted, settings, "rows", {1, 40, 2000}, {}).plan);
+  // Neighbours may have found the same plan, and would then be one variant.
+  int distance = 0;
+  for (driver::TableRow& row : table.architectures.begin()->second) {
+    plan::Plan distinct = plan::plan_from_json(row.plan);
+    distinct.run.back().registers.prefetch_bytes = distance += 64;
+    row.plan = plan::to_json(distinct);
+  }
+  weighted.plan = driver::to_json(table);
   const driver::Built built = driver::build_for_cpu(weighted);
   const std::vector<driver::Variant>& variants = built.blueprint->variants;
   ASSERT_GE(variants.size(), 2);  // Neighbours with one plan are one variant.
