@@ -78,10 +78,7 @@ void export_kernel(const ExportOptions& options, const Target& target) {
     throw UsageError(
         "`export` does not take VAMAP: a library's caller gives the sizes and scalars");
   }
-  std::error_code ignored;
-  if (fs::equivalent(source.file, destination, ignored)) {
-    throw UsageError(fmt::format("--output would replace '{}', which is the program", source.file));
-  }
+  spare_sources(source, options.destination);
   aot::SaveOptions how;
   if (!options.name.empty()) how.name = options.name;
   if (how.name && destination.extension() != ".a" && destination.extension() != ".so") {

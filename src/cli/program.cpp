@@ -146,6 +146,18 @@ std::pair<std::string, std::string> split_assignment(const std::string& text, st
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
+void spare_sources(const ProgramOptions& options, const std::string& destination) {
+  std::vector<std::string> sources{options.file, options.plan};
+  for (const auto* pairs : {&options.inputs, &options.constants}) {
+    for (const std::string& pair : *pairs) sources.push_back(pair.substr(pair.find('=') + 1));
+  }
+  for (const std::string& source : sources) {
+    if (std::error_code ignored; std::filesystem::equivalent(source, destination, ignored)) {
+      throw UsageError(fmt::format("the output would replace '{}', which is read", source));
+    }
+  }
+}
+
 Program read_compute_v1(const std::string& text, const Parameters& parameters) {
   Program program{.name = "kernel", .compute_v1 = text, .parts = open_envelope(text)};
   program.graph = graph_of(program.parts, parameters);

@@ -55,6 +55,9 @@ struct Program {
 /// replace, and has Antares's order: inputs and outputs are each sorted by name.
 Program read_program(const ProgramOptions& options, const Target& target);
 
+/// Refuses to write what is made from a program over one of the files that it is made from.
+void spare_sources(const ProgramOptions& options, const std::string& destination);
+
 /// For Job::plan: what --plan gives, or --tune finds, or else the records hold.
 std::optional<std::string> choose_plan(const ProgramOptions& options, const Program& program,
                                        const Target& target);

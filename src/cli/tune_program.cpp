@@ -61,7 +61,9 @@ void check_outputs(const TuneOptions& options) {
       throw UsageError(fmt::format("'{}' is named twice, and would be written over", path));
     }
     taken.push_back(place);
-    if (path != options.program.file) check_writable(path);
+    if (path == options.program.file) continue;
+    spare_sources(options.program, path);
+    check_writable(path);
   }
 }
 

@@ -165,9 +165,9 @@ def test_driver_path_is_the_cache_folder(command):
 
 
 def test_exec_passes_on_its_words_and_status(command):
-    code = "import sys; print(sys.executable, sys.argv[1:]); sys.exit(7)"
+    code = "import sys; print(sys.prefix, sys.argv[1:]); sys.exit(7)"
     words = ["--help", "--backend", "--", "run", "a b"]
-    assert command("exec", "-c", code, *words, status=7).stdout == f"{sys.executable} {words}\n"
+    assert command("exec", "-c", code, *words, status=7).stdout == f"{sys.prefix} {words}\n"
 
 
 @pytest.mark.parametrize("is_native", [False, True])

@@ -225,3 +225,12 @@ def test_clean_removes_records_only_when_told(command):
     assert "clean --records" in command("clean").stdout and stored(command)
     command("clean", "--records")
     assert not list(Path("cache").glob("records*")) and not stored(command)
+
+
+@pytest.mark.parametrize("action", ["tune", "export"])
+def test_output_never_replaces_a_constant(command, action):
+    Path("p.ein").write_text("y[I] = x[I] * w[I]")
+    np.save("w.npy", np.ones(8, "float32"))
+    arguments = ["p.ein", "-i", "x=float32[8]", "-c", "w=w.npy", "-o", "./w.npy"]
+    assert "would replace 'w.npy'" in command(action, *arguments, status=2).stderr
+    assert np.load("w.npy").sum() == 8

@@ -36,7 +36,10 @@ def cache(tmp_path, monkeypatch):
 
 
 def test_tuned_kernel_is_right_and_the_next_compile_has_its_plan(cache):
-    tuned = linear(tune=2)
+    for seconds in 1, 6, 36:  # A busy machine may not get to a candidate in the first.
+        tuned = linear(tune=seconds)
+        if (cache / "records.sqlite").exists():
+            break
     assert_computes_linear(tuned, 64, 0, 1, 301)
     with sqlite3.connect(cache / "records.sqlite") as records:
         assert records.execute("SELECT count(*) FROM records WHERE trials > 0").fetchone() == (1,)

@@ -364,8 +364,8 @@ void expect_right(graph::Graph graph, const std::string& plan, const std::string
   const Tensors constants = make_tensors(graph, graph.constants, seed);
   const std::vector<DLTensor> constant_views = views(constants);
   const WarningCollector warnings;
-  const auto native =
-      driver::compile(driver::find_backend("cpu"), {graph, constant_views, plan, 3});
+  const auto native = driver::compile(driver::find_backend("cpu"),
+                                      {graph, constant_views, plan, 3, seed % 10 == 9});
   const auto reference =
       driver::compile(driver::find_backend("interpreter"), {graph, constant_views});
   unsetenv("EINFORGE_ARCH_LIST");
