@@ -207,7 +207,27 @@ class FoldTile {
     const Stmt body = ir::seq(
         {is_last && !unroll ? prefetches(spatial_) : nullptr, inner_loops(depth + 1, inside)});
     unrolled_steps_ = outer_steps;
+    if (is_last && !unroll && tile_.steps > 1 && ir::is_const(inside, 1))
+      return in_turns(var, begin, end, body);
     return ir::loop(var, begin, end, unroll ? LoopKind::Unrolled : LoopKind::Serial, body);
+  }
+
+  /// A loop that takes several steps in each turn, and then those that are left one by one.
+  Stmt in_turns(const Expr& var, const Expr& begin, const Expr& end, const Stmt& body) {
+    const auto at = [&](const Expr& position) {
+      ir::Rewriter rename(nullptr, {{var, position}});
+      return ir::map_exprs(body, std::ref(rename));
+    };
+    const Expr turns = facts_(ir::floor_div(ir::max(end - begin, ir::index(0)), tile_.steps));
+    const Expr turn = ir::var(var->name + ".turn");
+    const Expr step = ir::var(var->name + ".step");
+    const Stmt steps = ir::loop(step, ir::index(0), ir::index(tile_.steps), LoopKind::Unrolled,
+                                at(begin + turn * tile_.steps + step));
+    const Expr rest = facts_(begin + turns * tile_.steps);
+    return ir::seq({ir::loop(turn, ir::index(0), turns, LoopKind::Serial, steps),
+                    facts_.proves(ir::le(end, rest))
+                        ? nullptr
+                        : ir::loop(var, rest, end, LoopKind::Serial, body)});
   }
 
   /// Whether idle lanes may compute too, because all that they would load is a panel's padding.

@@ -91,7 +91,7 @@ class GroupModel {
   [[nodiscard]] std::vector<std::vector<double>> sizes() const;
 
  private:
-  static constexpr double kThreadOverhead = 4500;  ///< Cycles to start and join a team.
+  static constexpr double kThreadOverhead = 13000;  ///< Cycles to start and join a team.
 
   struct Estimate {
     double serial, parallel;

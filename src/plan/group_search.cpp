@@ -62,7 +62,7 @@ Level GroupModel::tasks() const {
   const bool is_cut = !std::equal(tile_.begin(), tile_.end(), members_[0].extents.begin());
   // A named size may outgrow its sample. Tiles that are worth a thread each then take up the rest.
   const double growth =
-      members_[0].tiled->is_root ? 1 : std::max(4 * kThreadOverhead / times.serial, 1.0);
+      members_[0].tiled->is_root ? 1 : std::max(2 * kThreadOverhead / times.serial, 1.0);
   Level level;
   for (int axis = 0; axis < std::ssize(tile_); ++axis) {
     const auto unit = units(axis);
@@ -119,8 +119,10 @@ void GroupModel::decide_tasks() {
   if (target_->machine.threads > 1) {
     const Estimate times = estimate(tile_);
     const bool by_model = times.parallel < times.serial;
-    // No measurement is needed where threads save many times what they cost.
-    const bool is_clear = times.serial - times.parallel > 20 * kThreadOverhead;
+    // No measurement is needed where threads save many times what they cost. Nor is one to be
+    // trusted on very little work: that cost changes severalfold with where the threads land.
+    const bool is_clear = times.serial - times.parallel > 10 * kThreadOverhead ||
+                          (!by_model && times.serial < 2.5 * kThreadOverhead);
     if (!is_clear && decisions.pick_flag(name, "threads", by_model) != by_model) {
       uses_threads_ = !by_model;
       optimize();

@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pack, stage, operand, panel_axis, panel_width
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Winograd, stage, outputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tile, axis, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RegisterTile, vector_axis, lanes, vectors, rows,
-                                                unrolled_inner, prefetch_bytes, streams)
+                                                unrolled_inner, prefetch_bytes, streams, steps)
 
 // Nests and levels hold each other.
 void to_json(json& out, const Nest& nest);

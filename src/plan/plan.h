@@ -78,6 +78,7 @@ struct RegisterTile {
   int unrolled_inner = 0;  ///< How many of the last inner axes are unrolled whole.
   int prefetch_bytes = 0;  ///< How far ahead of its streams the innermost loop prefetches.
   bool streams = false;    ///< Whether it asks for its stores to pass the caches by.
+  int steps = 1;           ///< How many steps of the last inner loop each of its turns takes.
 };
 
 enum class Binding : uint8_t { Serial, Thread };

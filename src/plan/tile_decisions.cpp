@@ -43,6 +43,30 @@ void decide_unrolling(const Target& target, const Stage& stage, RegisterTile& ti
   tile.unrolled_inner = target.decisions.pick_flag(stage.name(), "unroll", pays) ? 1 : 0;
 }
 
+/// A product's loop issues nearly as many instructions as a core can, or a core that it shares.
+void decide_steps(const Target& target, const Stage& stage, RegisterTile& tile) {
+  constexpr int64_t kLong = 16;
+  constexpr double kWorthCompiling = 1 << 17;
+  if (stage.kind != graph::StageKind::Reduce || stage.inner.empty() || tile.unrolled_inner > 0 ||
+      tile.vector_axis >= std::ssize(stage.axes) ||
+      planning_extents(target.graph, stage).back() < kLong) {
+    return;
+  }
+  const auto is_window = [&](const ir::Expr& load) {
+    return std::ranges::any_of(load->args, [&](const ir::Expr& subscript) {
+      return ir::contains(subscript, stage.inner.back().var) &&
+             ir::contains_any(subscript, graph::vars_of(stage.axes));
+    });
+  };
+  const bool pays = !tile.rows.empty() && tile.vector_axis >= 0 &&
+                    stage.reducer.kind == graph::ReducerKind::Sum &&
+                    stage.terms[0].op() == ir::Op::Mul &&
+                    graph::sample_points(target.graph, stage) >= kWorthCompiling &&
+                    std::ranges::none_of(ir::collect(stage.terms, ir::Op::Load), is_window);
+  tile.steps =
+      static_cast<int>(target.decisions.pick(stage.name(), "steps", pays ? 4 : 1, {2, 4, 1, 8}));
+}
+
 TileChoice decide_tile(const Target& target, const Stage& stage) {
   Decisions& decisions = target.decisions;
   const std::string& name = stage.name();
@@ -68,6 +92,7 @@ TileChoice choose_fold_tile(const Target& target, const Stage& stage) {
   TileChoice choice =
       target.decisions.is_open() ? decide_tile(target, stage) : estimate_fold_tile(target, stage);
   decide_unrolling(target, stage, choice.registers);
+  decide_steps(target, stage, choice.registers);
   return choice;
 }
 

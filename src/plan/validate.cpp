@@ -16,6 +16,7 @@ using graph::Stage;
 
 constexpr int kMaxLanes = 64;
 constexpr int64_t kMaxUnrolled = 256;
+constexpr int kMaxSteps = 8;
 constexpr int kMaxPrefetchBytes = 1 << 20;
 constexpr size_t kMaxTileLoops = 64;
 
@@ -60,7 +61,8 @@ void check_registers(const Stage& stage, const RegisterTile& tile) {
     unrolled *= row.size;
   }
   require(tile.unrolled_inner >= 0 && tile.unrolled_inner <= std::ssize(stage.inner) &&
-              tile.prefetch_bytes >= 0 && tile.prefetch_bytes <= kMaxPrefetchBytes,
+              tile.prefetch_bytes >= 0 && tile.prefetch_bytes <= kMaxPrefetchBytes &&
+              tile.steps >= 1 && tile.steps <= kMaxSteps,
           "the register tile of '{}' has a setting out of range", name);
   check_vector_axis(stage, tile);
 }

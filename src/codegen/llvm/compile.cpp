@@ -8,6 +8,8 @@
 #include <llvm/CodeGen/TargetPassConfig.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -78,6 +80,23 @@ void tune(llvm::Function& function, const Machine& machine) {
   function.addFnAttr("min-legal-vector-width", bits);
 }
 
+/// Instruction selection gathers loads of neighbouring addresses, even across the steps of an
+/// unrolled product, whose tile then spills. It leaves a volatile load where it is.
+void pin_shared_factors(llvm::Function& function) {
+  const auto is_product = [](const llvm::User* user) {
+    const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(user);
+    return llvm::Operator::getOpcode(user) == llvm::Instruction::FMul ||
+           (call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::fmuladd);
+  };
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+    if (load != nullptr && load->getType()->isVectorTy() && load->hasNUsesOrMore(3) &&
+        llvm::all_of(load->users(), is_product)) {
+      load->setVolatile(true);
+    }
+  }
+}
+
 /// One module on its way to machine code.
 class Compilation {
  public:
@@ -115,6 +134,7 @@ class Compilation {
     optimizer_.add(llvm::createCFGSimplificationPass());
     optimizer_.add(llvm::createLICMPass());
     optimizer_.run(module_);
+    for (llvm::Function& function : module_) pin_shared_factors(function);
   }
 
   [[nodiscard]] std::string llvm_text() const {

@@ -101,6 +101,13 @@ TEST_P(Planner, AProductFillsTheRegistersWithVectorFmas) {
   EXPECT_TRUE(has_no_gathers()) << planned.explanation;
 }
 
+TEST_P(Planner, AProductTakesSeveralStepsATurnAndSpillsNoVector) {
+  build(kMatmul, {{"a", "float32[384, 384]"}}, {{"b", "float32[384, 384]"}});
+  EXPECT_GT(planned.plan.run.back().registers.steps, 1);
+  program.functions = {program.functions.at(program.run.launches.back().function)};
+  EXPECT_THAT(assembly(), Not(ContainsRegex("[yz]mm[0-9]+, -?[0-9]*[(]%rsp|str\tq[0-9]+, .sp")));
+}
+
 TEST_P(Planner, ConstantsArePackedOnceAndEpiloguesFused) {
   build("t[M, N] +=! x[M, K] * w[N, K]; y[M, N] = max(t[M, N] + b[N], 0.0)",
         {{"x", "float32[rows:64, 512]"}}, {{"w", "float32[1000, 512]"}, {"b", "float32[1000]"}});
