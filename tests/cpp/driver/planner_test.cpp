@@ -108,6 +108,11 @@ TEST_P(Planner, AProductTakesSeveralStepsATurnAndSpillsNoVector) {
   EXPECT_THAT(assembly(), Not(ContainsRegex("[yz]mm[0-9]+, -?[0-9]*[(]%rsp|str\tq[0-9]+, .sp")));
 }
 
+TEST_P(Planner, AnInterleavedSourceIsReadOnceForAllItsPlanes) {
+  build("y[C, H, W] = x[H, W, C] * 0.5", {{"x", "float32[700, 1200, 3]"}});
+  EXPECT_THAT(planned.explanation, HasSubstr("register tile 3 C x"));
+}
+
 TEST_P(Planner, ConstantsArePackedOnceAndEpiloguesFused) {
   build("t[M, N] +=! x[M, K] * w[N, K]; y[M, N] = max(t[M, N] + b[N], 0.0)",
         {{"x", "float32[rows:64, 512]"}}, {{"w", "float32[1000, 512]"}, {"b", "float32[1000]"}});
