@@ -80,8 +80,8 @@ void tune(llvm::Function& function, const Machine& machine) {
   function.addFnAttr("min-legal-vector-width", bits);
 }
 
-/// Instruction selection gathers loads of neighbouring addresses, even across the steps of an
-/// unrolled product, whose tile then spills. It leaves a volatile load where it is.
+/// On x86, instruction selection gathers loads of neighbouring addresses, even across the steps of
+/// an unrolled product, whose tile then spills. It leaves a volatile load where it is.
 void pin_shared_factors(llvm::Function& function) {
   const auto is_product = [](const llvm::User* user) {
     const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(user);
@@ -134,6 +134,7 @@ class Compilation {
     optimizer_.add(llvm::createCFGSimplificationPass());
     optimizer_.add(llvm::createLICMPass());
     optimizer_.run(module_);
+    if (!target_.getTargetTriple().isX86()) return;
     for (llvm::Function& function : module_) pin_shared_factors(function);
   }
 
