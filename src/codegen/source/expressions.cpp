@@ -214,8 +214,12 @@ bool ExprPrinter::is_tile_operand(const Expr& load) const {
     return count > 2 && e.op() == Op::Load && e[0].type().is_vector();
   };
   const auto found = uses_.find(load);
-  return found != uses_.end() && is_reused(*found) &&
-         std::ranges::count_if(uses_, is_reused) <= prelude_.machine().vector_registers / 4;
+  if (found == uses_.end() || !is_reused(*found)) return false;
+  // The steps of a product use their operands equally often, and one step's at a time.
+  const bool is_product = std::ranges::all_of(
+      uses_, [&](const auto& use) { return !is_reused(use) || use.second == found->second; });
+  return std::ranges::count_if(uses_, is_reused) <=
+         prelude_.machine().vector_registers / (is_product ? 1 : 4);
 }
 
 ExprPrinter::Term ExprPrinter::load(const Expr& e) {
