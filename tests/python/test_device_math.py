@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import test_math
+from real_gpu import CUDA, needs_gpu
 from test_math import assert_within_ulps
 
 import einforge
@@ -25,6 +26,8 @@ TARGETS = [
     ("vulkan", "float32"),
     ("vulkan", "float64"),
     ("hlsl", "float32"),
+    pytest.param("cuda", "float32", marks=needs_gpu),
+    pytest.param("cuda", "float64", marks=needs_gpu),
     pytest.param("opencl", "float64", marks=pytest.mark.slow),
 ]
 
@@ -75,7 +78,7 @@ def test_functions_of_two_numbers(backend, dtype):
     check(backend, PAIRS, x=np.concatenate([x, near_one]), y=np.concatenate([y, far]))
 
 
-@pytest.mark.parametrize("backend", ["opencl", "vulkan", "hlsl"])
+@pytest.mark.parametrize("backend", ["opencl", "vulkan", "hlsl", CUDA])
 @pytest.mark.parametrize("value", ["x[I] * 0.0", "0.0 / x[I]", "x[I] * z[I] / x[I]", "x[I] - x[I]"])
 def test_a_driver_folds_no_nan_away(backend, value):
     x = np.array([np.inf, -np.inf, np.nan, 0, -1], "float32")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from real_gpu import CUDA
 
 import einforge
 
@@ -19,7 +20,7 @@ def _own_records(tmp_path, monkeypatch):
     monkeypatch.setenv("EINFORGE_CACHE_DIR", str(tmp_path / "cache"))
 
 
-@pytest.mark.parametrize("backend", ["opencl", "vulkan"])
+@pytest.mark.parametrize("backend", ["opencl", "vulkan", CUDA])
 def test_a_record_serves_only_its_own_device(command, backend):
     Path("layer.ein").write_text(LAYER)
     np.save("w.npy", W)

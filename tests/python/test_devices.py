@@ -1,4 +1,4 @@
-"""Kernels and arrays on the devices that any machine can have: OpenCL's and Vulkan's for CPUs."""
+"""Kernels and arrays on devices: OpenCL's and Vulkan's for CPUs, and a GPU if there is one."""
 
 import subprocess
 import sys
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from device_programs import CASES
 from numpy.testing import assert_array_equal
+from real_gpu import CUDA, needs_gpu
 
 import einforge
 from einforge import ops
@@ -19,7 +20,7 @@ MATMUL = "y[M, N] +=! a[M, K] * b[K, N]"
 GATHER = "y[I] = t[p[I]]", {"t": "float32[6]", "p": "int32[2]"}
 
 
-@pytest.fixture(params=["opencl", "vulkan"])
+@pytest.fixture(params=["opencl", "vulkan", CUDA])
 def device(request):
     return request.param
 
@@ -31,7 +32,7 @@ def forms():
         pytest.param(name, *target, marks=[] if (i + j) % 4 < 2 else [pytest.mark.slow])
         for i, name in enumerate(CASES)
         for j, target in enumerate(targets)
-    ]
+    ] + [pytest.param(name, "cuda", "", marks=needs_gpu) for name in CASES]
 
 
 @pytest.mark.parametrize("name, backend, hardware", forms())

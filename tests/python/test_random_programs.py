@@ -8,6 +8,7 @@ import os
 import numpy as np
 import pytest
 from random_programs import random_program
+from real_gpu import needs_gpu
 
 import einforge
 
@@ -59,6 +60,13 @@ def test_devices_agree_with_the_reference(seed, monkeypatch):
     backend, hardware = DEVICES[seed % len(DEVICES)]
     monkeypatch.setenv("HARDWARE_CONFIG", hardware)
     compare(seed, backend)
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("ignore:.*feeds float64")
+@pytest.mark.parametrize("seed", DEVICE_SEEDS)
+def test_cuda_agrees_with_the_reference(seed):
+    compare(seed, "cuda")
 
 
 def compare(seed, backend):

@@ -9,6 +9,7 @@ from as_written import blank, floats, integers, parse
 from numpy.testing import assert_array_equal
 from random_steps import Walker, register_intrinsics
 from random_tir import random_function
+from real_gpu import CUDA, needs_gpu
 from test_random_schedules import Judge
 
 import einforge
@@ -37,7 +38,7 @@ def f(A: T.Buffer((40, 24), "float32"), B: T.Buffer((40,), "float32")):
 """
 
 
-@pytest.fixture(params=["opencl", "vulkan"])
+@pytest.fixture(params=["opencl", "vulkan", CUDA])
 def device(request):
     return request.param
 
@@ -110,15 +111,19 @@ def test_refusals(text, message):
         build(text, "opencl")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_schedules_are_right_or_beyond_a_limit(seed):
+@pytest.mark.parametrize(
+    "seed, backend",
+    [(seed, ["opencl", "vulkan"][seed % 2]) for seed in SEEDS]
+    + [pytest.param(seed, "cuda", marks=needs_gpu) for seed in SEEDS],
+)
+def test_random_schedules_are_right_or_beyond_a_limit(seed, backend):
     register_intrinsics()
     program = random_function(seed)
     function = tir.parse(program.text)
     walker = Walker(function, seed, lambda *_: None)
     walker.walk()
     try:
-        Judge(function, program.arguments).compare(walker.sch.func, ["opencl", "vulkan"][seed % 2])
+        Judge(function, program.arguments).compare(walker.sch.func, backend)
     except einforge.Error as refusal:
         if not re.search(LIMITS, str(refusal)):
             raise
