@@ -88,6 +88,12 @@ class EINFORGE_API Kernel {
 EINFORGE_API Kernel compile(std::string_view program, const std::vector<Input>& inputs,
                             const Options& options = {});
 
+/// The backward kernel. It takes `kernel`'s inputs and then, for each output `y` that holds floats,
+/// its gradient `d_y`. It gives the gradient of each input named in `wrt`, or with none named of
+/// each that holds floats and is passed by position. It updates no input. `tune` is as in Options.
+EINFORGE_API Kernel grad(const Kernel& kernel, const std::vector<std::string>& wrt = {},
+                         double tune = 0);
+
 /// A kernel that Kernel::save() wrote, in this release or an earlier one, compiled for this
 /// machine.
 EINFORGE_API Kernel load(const std::filesystem::path& path);

@@ -4,8 +4,11 @@
 >>> y = kernel(a, b)
 """
 
+import importlib as _importlib
+from types import ModuleType as _Module
+
 from einforge import _native, ops, script, tir
-from einforge._compile import compile, einsum, load
+from einforge._compile import compile, einsum, grad, load
 from einforge._device import synchronize, to_device
 from einforge._device_array import DeviceArray
 from einforge._errors import Error, ProgramError, ScheduleError
@@ -20,6 +23,7 @@ __all__ = [
     "ScheduleError",
     "compile",
     "einsum",
+    "grad",
     "load",
     "ops",
     "register_extern",
@@ -29,3 +33,10 @@ __all__ = [
     "to_device",
 ]
 __version__: str = _native.version()
+
+
+def __getattr__(name: str) -> _Module:
+    """`einforge.torch` is imported on first use, since PyTorch is optional."""
+    if name != "torch":
+        raise AttributeError(f"module 'einforge' has no attribute {name!r}")
+    return _importlib.import_module("einforge.torch")

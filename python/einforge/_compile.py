@@ -8,8 +8,9 @@ import numpy as np
 
 from einforge import _native
 from einforge._arrays import to_callers_type, to_tensor
+from einforge._errors import Error
 from einforge._kernel import Kernel
-from einforge._options import flatten, output_names, planning, to_array, to_declaration, to_text
+from einforge._options import flatten, listed_names, planning, to_array, to_declaration, to_text
 
 
 def compile(
@@ -46,9 +47,28 @@ def compile(
     flat += *planning(plan, tune), int(bool(debug))
     flat += flatten(inputs, "input", to_declaration)
     flat += flatten({} if constants is None else constants, "constant", to_array)
-    names = output_names(outputs)
+    names = listed_names(outputs, "outputs")
     flat += len(names), *names
     return Kernel(_native.Compiled(*_native.invoke(_native.compile, flat)))
+
+
+def grad(kernel: Kernel, wrt: str | Sequence[str] | None = None, *, tune: float = 0) -> Kernel:
+    """Derive the backward kernel.
+
+    It takes `kernel`'s inputs and then, for each output `y` that holds floats, its gradient `d_y`.
+    It gives the gradient of each input in `wrt`, and updates none.
+
+    Args:
+        wrt: One input's name, or several. By default, all that hold floats.
+        tune: Seconds to search for a faster plan.
+
+    Raises:
+        Error: If a gradient would have to pass through an extern or a named reducer.
+    """
+    if not isinstance(kernel, Kernel):
+        raise Error(f"kernel: expected one from einforge.compile, got {type(kernel).__name__}")
+    arguments = [planning(None, tune)[1], *listed_names(wrt, "wrt")]
+    return Kernel(_native.Compiled(*_native.invoke(kernel._grad, arguments)))
 
 
 def load(path: str | os.PathLike[str]) -> Kernel:

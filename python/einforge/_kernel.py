@@ -37,6 +37,7 @@ class Kernel:
         self._scratch_bytes = compiled.scratch_bytes
         self._source = compiled.source
         self._save = compiled.save
+        self._grad = compiled.grad
         is_plain = len(self._outputs) == 1 and not self._updated
         self._plain_arity = len(self._inputs) if is_plain else -1
 

@@ -68,6 +68,7 @@ class Compiled(NamedTuple):
     scratch_bytes: int
     source: Callable[[], str | None]
     save: Callable[[bytes], Any]
+    grad: Callable[..., Any]
 
 
 def invoke(function: Callable[..., Any], arguments: list[Any]) -> Any:

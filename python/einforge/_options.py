@@ -36,13 +36,13 @@ def flatten(values: Any, role: str, convert: Callable[[Any, str], Any]) -> list[
     return flat
 
 
-def output_names(outputs: Any) -> list[str]:
-    if outputs is None:
+def listed_names(given: Any, title: str) -> list[str]:
+    if given is None:
         return []
-    names = [outputs] if isinstance(outputs, str) else outputs
+    names = [given] if isinstance(given, str) else given
     if not isinstance(names, Sequence) or not names:
-        raise Error(f"outputs: expected a list of one or more names, got {outputs!r}")
-    return [to_text(name, "outputs") for name in names]
+        raise Error(f"{title}: expected a list of one or more names, got {given!r}")
+    return [to_text(name, title) for name in names]
 
 
 def to_array(value: Any, title: str) -> Any:

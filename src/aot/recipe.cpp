@@ -21,7 +21,7 @@ bool Advice::suits(const Machine& machine) const {
 
 Artifact build(frontend::EinsumProgram program, const driver::Backend& backend,
                const driver::Job& job) {
-  Artifact artifact{driver::compile(backend, job), {std::move(program)}};
+  Artifact artifact{driver::compile(backend, job), {std::move(program)}, &backend};
   Recipe& recipe = artifact.recipe;
   recipe.backend = backend.name;
   recipe.threads = job.threads;

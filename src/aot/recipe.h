@@ -37,6 +37,7 @@ struct Recipe {
 struct Artifact {
   std::shared_ptr<const driver::Compiled> compiled;
   Recipe recipe;
+  const driver::Backend* backend = nullptr;  ///< With its device, which a recipe leaves out.
 };
 
 /// Compiles `job`, whose Graph was made from `program`.

@@ -24,7 +24,8 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 constexpr std::string_view kMagic = "einforge kernel ";
-constexpr int kVersion = 1;
+/// A gradient is version 2, or an older reader would take it for its program. Any other is still 1.
+constexpr int kVersion = 2;
 constexpr size_t kChecksumDigits = 16;
 
 std::string checksum_text(XXH64_hash_t hash) { return fmt::format("{:016x}", hash); }
@@ -49,6 +50,7 @@ Json to_json(const Recipe& recipe) {
               {"outputs", program.outputs},
               {"backend", recipe.backend},
               {"debug", program.debug}};
+  if (!program.gradients.empty()) fields["gradients"] = program.gradients;
   if (const auto& advice = recipe.advice) {
     fields["plan"] = {{"text", advice->plan}, {"isa", advice->isa}, {"threads", advice->threads}};
   }
@@ -88,6 +90,9 @@ void read_fields(std::string_view line, SavedKernel& saved) {
   saved.program.constants = declarations(fields, "constants");
   saved.program.outputs = field<std::vector<std::string>>(fields, "outputs");
   saved.program.debug = field<bool>(fields, "debug");
+  if (fields.contains("gradients")) {
+    saved.program.gradients = field<std::vector<std::vector<int>>>(fields, "gradients");
+  }
   saved.backend = field<std::string>(fields, "backend");
   if (const auto plan = fields.find("plan"); plan != fields.end()) {
     saved.advice = {field<std::string>(*plan, "text"), field<std::string>(*plan, "isa"),
@@ -155,7 +160,8 @@ void parse(SavedKernel& saved) {
     if (end == std::string_view::npos) fail("it ends inside its first two lines");
     return std::exchange(rest, rest.substr(end + 1)).substr(0, end);
   };
-  if (next_line() != fmt::format("{}{}", kMagic, kVersion)) fail("it has no format version");
+  const std::string_view version = next_line().substr(kMagic.size());
+  if (version != "1" && version != "2") fail("it has no format version");
   read_fields(next_line(), saved);
   find_constants(rest, saved);
 }
@@ -170,7 +176,7 @@ void write_saved(const Recipe& recipe, const fs::path& path) {
     XXH64_update(&checksum, bytes.data(), bytes.size());
     file.write(bytes);
   };
-  write(fmt::format("{}{}\n{}\n", kMagic, kVersion,
+  write(fmt::format("{}{}\n{}\n", kMagic, recipe.program.gradients.empty() ? 1 : kVersion,
                     to_json(recipe).dump(-1, ' ', false, Json::error_handler_t::replace)));
   for (const DLTensor& constant : recipe.constants.tensors()) {
     write({static_cast<char*>(constant.data), static_cast<size_t>(runtime::dense_bytes(constant))});

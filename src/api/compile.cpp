@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "api/kernel_access.h"
@@ -11,17 +12,37 @@
 #include "support/error.h"
 #include "support/log.h"
 #include "support/settings.h"
+#include "support/suggest.h"
 
 namespace einforge {
 namespace {
 
-Kernel compile_program(const frontend::EinsumProgram& program, const Options& options) {
-  settings::validate();
-  open_log();
-  const driver::Backend& backend = driver::find_backend(options.backend);
+std::vector<int> positions_of(const std::vector<std::string>& wrt, const aot::Artifact& artifact) {
+  const runtime::Signature& signature = artifact.compiled->kernel.signature();
+  std::vector<std::string> names;
+  std::vector<int> positions;
+  for (const runtime::Parameter& input : signature.inputs) {
+    if (wrt.empty() && input.type.is_float() && !input.default_value)
+      positions.push_back(static_cast<int>(names.size()));
+    names.push_back(input.name);
+  }
+  for (const std::string& name : wrt) {
+    const auto found = std::ranges::find(names, name);
+    if (found != names.end()) {
+      positions.push_back(static_cast<int>(found - names.begin()));
+    } else if (std::ranges::count(artifact.recipe.program.constants, name,
+                                  &frontend::Declaration::name) > 0) {
+      fail("wrt: '{}' is a constant; make it an input to take its gradient", name);
+    } else {
+      fail("wrt: the kernel has no input '{:.80}'{}", name, did_you_mean(name, names));
+    }
+  }
+  return positions;
+}
+
+Kernel compile_program(const frontend::EinsumProgram& program, std::span<const DLTensor> values,
+                       const driver::Backend& backend, const Options& options) {
   const graph::Graph graph = frontend::build_graph(program);
-  std::vector<DLTensor> values;
-  for (const Constant& constant : options.constants) values.push_back(constant.value);
   driver::Job job{graph, values, std::nullopt, std::nullopt, options.debug};
   job.plan = choose_plan(backend, job, options);
   return KernelAccess::wrap(aot::build(program, backend, job));
@@ -38,7 +59,21 @@ Input::Input(std::string name, const DLTensor& sample) : name(std::move(name)) {
 
 Kernel compile(std::string_view program, const std::vector<Input>& inputs, const Options& options) {
   const OptionsOnHost on_host(options);
-  return compile_program(program_of(program, inputs, on_host), on_host);
+  const frontend::EinsumProgram parts = program_of(program, inputs, on_host);
+  settings::validate();
+  open_log();
+  return compile_program(parts, on_host.constant_values(), driver::find_backend(options.backend),
+                         on_host);
+}
+
+Kernel grad(const Kernel& kernel, const std::vector<std::string>& wrt, double tune) {
+  const aot::Artifact& forward = KernelAccess::artifact(kernel);
+  frontend::EinsumProgram program = forward.recipe.program;
+  program.gradients.push_back(positions_of(wrt, forward));
+  settings::validate();
+  open_log();
+  return compile_program(program, forward.recipe.constants.tensors(), *forward.backend,
+                         {.tune = tune});
 }
 
 Kernel load(const std::filesystem::path& path) {

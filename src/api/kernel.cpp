@@ -46,6 +46,8 @@ const driver::Compiled& KernelAccess::compiled(const Kernel& kernel) {
   return *kernel.state_->compiled;
 }
 
+const aot::Artifact& KernelAccess::artifact(const Kernel& kernel) { return *kernel.state_; }
+
 std::string as_utf8(std::string_view message) { return decode_text(message); }
 
 }  // namespace einforge

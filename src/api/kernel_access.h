@@ -14,6 +14,7 @@ namespace einforge {
 struct EINFORGE_API KernelAccess {
   static Kernel wrap(aot::Artifact artifact);
   static const driver::Compiled& compiled(const Kernel& kernel);
+  static const aot::Artifact& artifact(const Kernel& kernel);
 };
 
 /// For a message that Python will decode: it may quote a file's name, which can be any bytes.

@@ -22,6 +22,12 @@ OptionsOnHost::OptionsOnHost(Options given) : Options(std::move(given)) {
   }
 }
 
+std::vector<DLTensor> OptionsOnHost::constant_values() const {
+  std::vector<DLTensor> values;
+  for (const Constant& constant : constants) values.push_back(constant.value);
+  return values;
+}
+
 frontend::EinsumProgram program_of(std::string_view text, const std::vector<Input>& inputs,
                                    const Options& options) {
   frontend::EinsumProgram parts{std::string(text), {}, {}, options.outputs};
@@ -43,14 +49,16 @@ void check_tuning_time(double seconds) {
 }
 
 std::optional<std::string> choose_plan(const driver::Backend& backend, const driver::Job& job,
-                                       const Options& options) {
+                                       const Options& options, int64_t trials) {
   check_tuning_time(options.tune);
   if (options.plan) {
     if (options.tune > 0) warn("tune is not used, since a plan is given");
     return driver::read_hint(*options.plan);
   }
-  if (options.tune == 0 || !backend.plans()) return tune::recall(backend, job);
-  tune::Settings settings{.seconds = options.tune, .shows_bar = isatty(STDERR_FILENO) != 0};
+  if ((options.tune == 0 && trials == 0) || !backend.plans()) return tune::recall(backend, job);
+  tune::Settings settings{.shows_bar = isatty(STDERR_FILENO) != 0};
+  if (options.tune > 0) settings.seconds = options.tune;
+  if (trials > 0) settings.trials = trials;
   for (const auto& [name, value] : options.samples) settings.samples.emplace(name, value);
   return tune::search(backend, job, settings).plan;
 }

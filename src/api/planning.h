@@ -18,6 +18,8 @@ class OptionsOnHost : public Options {
  public:
   explicit OptionsOnHost(Options given);
 
+  [[nodiscard]] std::vector<DLTensor> constant_values() const;
+
  private:
   std::vector<Tensor> copies_;
 };
@@ -29,7 +31,8 @@ frontend::EinsumProgram program_of(std::string_view text, const std::vector<Inpu
 void check_tuning_time(double seconds);
 
 /// For Job::plan: the one that is given, or that a search finds, or else what the records hold.
+/// `trials`, if not 0, also bounds the search.
 std::optional<std::string> choose_plan(const driver::Backend& backend, const driver::Job& job,
-                                       const Options& options);
+                                       const Options& options, int64_t trials = 0);
 
 }  // namespace einforge

@@ -42,6 +42,23 @@ void add_tensor_options(CLI::App& command, ProgramOptions& options) {
       ->allow_extra_args(false);
 }
 
+constexpr std::string_view kTensorFlowRoute =
+    R"(Nothing needs building: TensorFlow's tensors reach a kernel through DLPack, with no copy.
+
+    import einforge, tvm_ffi
+    import tensorflow as tf
+    from tensorflow.experimental.dlpack import from_dlpack, to_dlpack
+
+    kernel = einforge.compile("y[I] = x[I] * 2", {"x": "float32[n:8]"})
+
+    def run(x):
+        y = kernel(tvm_ffi.from_dlpack(to_dlpack(x)))
+        return from_dlpack(y.__dlpack__())
+
+Inside a tf.function, call tf.py_function(run, [x], tf.float32). For gradients, give
+tf.custom_gradient the kernel that einforge.grad(kernel) makes.
+)";
+
 class CommandLine {
  public:
   explicit CommandLine(std::span<const char* const> words) : words_(words) {
@@ -136,6 +153,10 @@ class CommandLine {
         ->needs(check);
     command("check-backend", "Print the backend in effect",
             [this] { fmt::print("{}\n", target().backend.name); });
+    command("torch-setup", "Check that PyTorch can use einforge; nothing needs building",
+            [] { exec_python({"-P", "-m", "_einforge_command.torch_setup"}); });
+    command("tf-setup", "Say how TensorFlow calls a kernel; nothing needs building",
+            [] { fmt::print("{}", kTensorFlowRoute); });
     command("pwd", "Print the folder that einforge is installed in",
             [] { fmt::print("{}\n", install_folder().string()); });
     // The words after `exec` are Python's, however they look, so they are never parsed.

@@ -8,6 +8,7 @@
 #include "api/kernel_access.h"
 #include "einforge/einforge.h"
 #include "ffi/inputs.h"
+#include "ffi/kernel.h"
 #include "ffi/values.h"
 
 namespace einforge::ffi {
@@ -56,7 +57,16 @@ Value save(const Kernel& kernel, Arguments& arguments) {
   });
 }
 
-/// The fields of python/einforge/_native.py's Compiled.
+/// (tune, input...) -> (kernel, warnings)
+Value grad(const Kernel& kernel, Arguments& arguments) {
+  const double tune = std::get<double>(arguments.tensor_or_number());
+  std::vector<std::string> wrt;
+  while (arguments.remaining() > 0) wrt.emplace_back(arguments.text());
+  return with_warnings([&] { return describe(einforge::grad(kernel, wrt, tune)); });
+}
+
+}  // namespace
+
 Value describe(const Kernel& kernel) {
   const driver::Compiled& compiled = KernelAccess::compiled(kernel);
   const runtime::Signature& signature = compiled.kernel.signature();
@@ -80,8 +90,11 @@ Value describe(const Kernel& kernel) {
         const auto source = kernel.source();
         return source ? Value(*source) : Value();
       }),
-      make_function([kernel](Arguments& rest) { return save(kernel, rest); }));
+      make_function([kernel](Arguments& rest) { return save(kernel, rest); }),
+      make_function([kernel](Arguments& rest) { return grad(kernel, rest); }));
 }
+
+namespace {
 
 /// (program, backend, plan, tune, debug, [name, type or sample], [name, value], [output])
 /// -> (kernel, warnings)

@@ -121,6 +121,13 @@ Value::~Value() {
   if (any_.type_index >= kTVMFFIStaticObjectBegin) TVMFFIObjectDecRef(any_.v_obj);
 }
 
+Value Value::of_bytes(std::string_view bytes) {
+  Value value;
+  const TVMFFIByteArray array = bytes_of(bytes);
+  check(TVMFFIBytesFromByteArray(&array, &value.any_));
+  return value;
+}
+
 Value Value::adopt(TVMFFIObjectHandle object) {
   Value value;
   value.any_.type_index = TVMFFIObjectGetTypeIndex(object);

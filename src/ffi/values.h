@@ -52,6 +52,8 @@ class Value {
   Value(Value&& other) noexcept : any_(other.release()) {}
   ~Value();
 
+  static Value of_bytes(std::string_view bytes);
+
   /// Takes over an object's reference.
   static Value adopt(TVMFFIObjectHandle object);
 

@@ -7,6 +7,7 @@
 
 #include "frontend/stages.h"
 #include "graph/bounds.h"
+#include "graph/gradient.h"
 #include "support/log.h"
 #include "support/suggest.h"
 #include "support/text.h"
@@ -15,7 +16,7 @@ namespace einforge::frontend {
 namespace {
 
 /// Also notes the line of each tensor that a statement makes or updates.
-void add_statements(const std::vector<Statement>& statements, Scope& scope) {
+void add_statements(const std::vector<Statement>& statements, Scope& scope, bool updates_results) {
   graph::Graph& graph = scope.graph();
   graph.origin.text = scope.source().text();
   int line = 1;
@@ -25,7 +26,7 @@ void add_statements(const std::vector<Statement>& statements, Scope& scope) {
     line += static_cast<int>(std::ranges::count(scope.source().text({counted, begin}), '\n'));
     counted = begin;
     size_t stage = graph.stages.size();
-    add_statement(statement, scope);
+    add_statement(statement, scope, updates_results);
     graph.origin.lines.emplace(statement.name(), line);
     for (; stage < graph.stages.size(); ++stage) {
       graph.origin.lines.emplace(graph.stages[stage].name(), line);
@@ -65,6 +66,13 @@ void drop_repeats(std::vector<graph::Requirement>& requirements) {
   requirements = std::move(distinct);
 }
 
+graph::Graph gradient_of(graph::Graph graph, const std::vector<std::vector<int>>& orders) {
+  for (const std::vector<int>& wrt : orders) graph = graph::differentiate(std::move(graph), wrt);
+  graph::insert_checks(graph);
+  drop_repeats(graph.requirements);
+  return graph;
+}
+
 void collect_reads(const Node& node, std::set<std::string>& names) {
   if (node.kind == NodeKind::Attribute && node.text == "dtype") return;
   if (node.kind == NodeKind::Subscript && node[0].kind == NodeKind::Name) {
@@ -83,13 +91,18 @@ graph::Graph build_graph(const EinsumProgram& program) {
   for (const Declaration& input : program.inputs) scope.declare(input, Tensor::Role::Input);
   for (const Declaration& fixed : program.constants) scope.declare(fixed, Tensor::Role::Constant);
   scope.graph().defines = program.defines;
-  add_statements(statements, scope);
+  add_statements(statements, scope, program.updates_results);
   add_outputs(program.outputs.empty() ? std::vector{statements.back().name()} : program.outputs,
               scope);
+  graph::Graph unchecked = program.gradients.empty() ? graph::Graph{} : scope.graph();
   try {
     graph::insert_checks(scope.graph());
   } catch (const graph::OutOfRange& error) {
     throw located(error, scope);
+  }
+  if (!program.gradients.empty()) {
+    unchecked.requirements = scope.graph().requirements;
+    return gradient_of(std::move(unchecked), program.gradients);
   }
   drop_repeats(scope.graph().requirements);
   scope.insert_probes();

@@ -18,6 +18,10 @@ struct EinsumProgram {
   std::vector<std::string> outputs;  ///< In order. Empty means the last statement's tensor.
   std::vector<graph::Define> defines;
   bool debug = false;  ///< Whether print() prints. Otherwise it only gives its argument.
+  /// Each entry turns the program into its gradient with respect to the inputs at those positions.
+  std::vector<std::vector<int>> gradients;
+  /// Whether a scatter may update a computed tensor. Only generated programs need that.
+  bool updates_results = false;
 };
 
 /// The Graph has been through graph::insert_checks. It has every declared input, used or not, and

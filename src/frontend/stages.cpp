@@ -247,12 +247,13 @@ void check_reducer(const Statement& statement, Scope& scope) {
               name == "sum" ? "; write '+=!'" : did_you_mean(name, known));
 }
 
-void check_target(const Statement& statement, const Scope& scope) {
+void check_target(const Statement& statement, const Scope& scope, bool updates_results) {
   const Source& source = scope.source();
   const Span span = statement.target.mark;
   const std::string& name = statement.name();
   if (statement.is_scatter) {
-    if (scope.tensor(statement.target[0]).role == Tensor::Role::Input) return;
+    const Tensor::Role role = scope.tensor(statement.target[0]).role;
+    if (role == Tensor::Role::Input || (updates_results && role == Tensor::Role::Result)) return;
     source.fail(span, "a scatter updates an input in place, and '{}' is not one", name);
   }
   const Tensor* known = scope.find_tensor(name);
@@ -268,8 +269,8 @@ void check_target(const Statement& statement, const Scope& scope) {
 
 }  // namespace
 
-void add_statement(const Statement& statement, Scope& scope) {
-  check_target(statement, scope);
+void add_statement(const Statement& statement, Scope& scope, bool updates_results) {
+  check_target(statement, scope, updates_results);
   check_reducer(statement, scope);
   StageBuilder builder(statement, scope);
   if (statement.is_scatter) {

@@ -257,7 +257,9 @@ ir::Module emit(const graph::Graph& graph, const Plan& plan, const device::Profi
   module.streamed = emitter.streamed();
   for (const graph::Port& port : graph.inputs) module.arguments.push_back(port.buffer);
   for (const graph::Port& port : graph.outputs) {
-    module.arguments.push_back(versions.contains(port.buffer) ? nullptr : port.buffer);
+    const auto version = versions.find(port.buffer);
+    const ir::Buffer& home = version == versions.end() ? port.buffer : version->second.buffer;
+    module.arguments.push_back(graph.updated_input(port.buffer) ? nullptr : home);
   }
   for (const graph::Port& port : graph.constants) module.constants.push_back(port.buffer);
   for (const ir::Buffer& buffer : emitter.stored_by(plan.prepare))

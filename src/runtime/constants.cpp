@@ -1,5 +1,6 @@
 #include "runtime/constants.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/view.h"
@@ -15,30 +16,62 @@ std::vector<void*> addresses_of(const std::vector<Memory>& blocks) {
   return addresses;
 }
 
+/// A large model's weights would otherwise be in memory three times: given, copied and packed. So
+/// a constant that only `prepare` reads is read where it is, and each block lives only as long as
+/// it is needed.
 std::vector<Memory> prepare(const NativeProgram& native, std::span<const DLTensor> values,
                             Threads threads) {
   const PassTimer timer("prepare constants");
   const ir::Program& program = native.program;
-  std::vector<Memory> blocks;
-  for (const int64_t bytes : program.constant_bytes) blocks.emplace_back(bytes);
-  for (size_t i = 0; i < values.size(); ++i) {
-    ensure(dense_bytes(values[i]) <= program.constant_bytes.at(i), "a constant fits its storage");
+  const std::vector<ir::Launch>& launches = program.prepare.launches;
+  const auto constants_of = [](const ir::Launch& launch) {
+    std::vector<size_t> found;
+    for (const ir::Slot& slot : launch.buffers) {
+      if (slot.space == ir::Space::Constant) found.push_back(slot.index);
+    }
+    return found;
+  };
+  const size_t never = launches.size() + 1;
+  std::vector<size_t> last_use(program.constant_bytes.size());
+  for (size_t turn = 0; turn < launches.size(); ++turn) {
+    for (const size_t i : constants_of(launches[turn])) last_use[i] = turn;
+  }
+  for (const ir::Launch& launch : program.run.launches) {
+    for (const size_t i : constants_of(launch)) last_use[i] = never;
+  }
+
+  std::vector<Memory> blocks(last_use.size());
+  std::vector<void*> addresses(blocks.size());
+  const auto provide = [&](size_t i) {
+    if (addresses[i] != nullptr) return;
+    const bool is_given = i < values.size();
+    if (is_given && last_use[i] < never && is_dense(values[i]) && is_aligned(values[i])) {
+      addresses[i] = address(values[i]);
+      return;
+    }
+    blocks[i] = Memory(program.constant_bytes[i]);
+    addresses[i] = blocks[i].data();
+    if (!is_given) return;
+    ensure(dense_bytes(values[i]) <= program.constant_bytes[i], "a constant fits its storage");
     DLTensor copy = values[i];
-    copy.data = blocks[i].data();
+    copy.data = addresses[i];
     copy.strides = nullptr;
     copy.byte_offset = 0;
     copy_elements(values[i], copy);
-  }
-  Executor(program.prepare, native.routines, {}, threads).run({}, addresses_of(blocks), {});
-
-  std::vector<bool> still_read(blocks.size());
-  for (const ir::Launch& launch : program.run.launches) {
-    for (const ir::Slot& slot : launch.buffers) {
-      if (slot.space == ir::Space::Constant) still_read[slot.index] = true;
+  };
+  ensure(program.prepare.shared_bytes.empty(), "all that prepare stores is a constant");
+  for (size_t turn = 0; turn < launches.size(); ++turn) {
+    ir::Launch launch = launches[turn];
+    const Routine& routine = native.routines[std::exchange(launch.function, 0)];
+    const std::vector<size_t> used = constants_of(launch);
+    std::ranges::for_each(used, provide);
+    Executor({{std::move(launch)}, {}}, {routine}, {}, threads).run({}, addresses, {});
+    for (const size_t i : used) {
+      if (last_use[i] == turn) blocks[i] = Memory();
     }
   }
   for (size_t i = 0; i < blocks.size(); ++i) {
-    if (!still_read[i]) blocks[i] = Memory();
+    if (last_use[i] == never) provide(i);
   }
   return blocks;
 }

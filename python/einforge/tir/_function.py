@@ -11,7 +11,7 @@ import numpy as np
 
 from einforge import _native
 from einforge._errors import Error
-from einforge._options import flatten, output_names, to_declaration, to_text
+from einforge._options import flatten, listed_names, to_declaration, to_text
 
 
 class _Printable:
@@ -171,7 +171,7 @@ def from_einsum(
     outputs, and then the named sizes that no input's shape gives.
     """
     flat = [to_text(program, "program"), *flatten(inputs, "input", to_declaration)]
-    flat += output_names(outputs)
+    flat += listed_names(outputs, "outputs")
     return PrimFunc(_native.invoke(_native.function("tir_from_einsum"), flat))
 
 
