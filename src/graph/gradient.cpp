@@ -21,6 +21,10 @@ bool is_extreme(const Stage& stage) {
   return stage.reducer.kind == ReducerKind::Max || stage.reducer.kind == ReducerKind::Min;
 }
 
+bool is_guarded(const Stage& stage) {
+  return (stage.terms.empty() ? stage.results : stage.terms)[0].op() == ir::Op::Guard;
+}
+
 Expr one_if(const Expr& condition, ir::Type type) {
   return ir::select(condition, ir::real(type, 1), ir::real(type, 0));
 }
@@ -169,14 +173,11 @@ class Differentiator {
     std::vector<const Flow*> scattered;
     for (const Flow& each : flows_[buffer]) {
       auto gathered = gather_partial(graph_, name_for(buffer, "part"), each.axes, each.partial);
+      if (!gathered || is_guarded(*gathered)) partly_used_.insert(buffer);
       if (gathered) {
         parts.push_back(add(std::move(*gathered)));
       } else {
         scattered.push_back(&each);
-      }
-      const Stage reader{.inner = each.axes};
-      if (!is_rectangular(reader) || !ir::is_const(each.partial.condition, 1) || !gathered) {
-        partly_used_.insert(buffer);
       }
     }
     const Expr zero = ir::real(gradient_type(buffer->type), 0);

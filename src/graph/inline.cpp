@@ -37,6 +37,30 @@ struct Uses {
   BufferSet outputs, overwritten, prepared;
 };
 
+/// Whether `load` reads all of `producer`, an element for each point of `reader`.
+bool is_elementwise(const Stage& producer, const Stage& reader, const Expr& load) {
+  if (producer.axes.size() != reader.axes.size()) return false;
+  return std::ranges::all_of(reader.axes, [&](const Axis& axis) {
+    const auto subscript = std::ranges::find(load->args, axis.var);
+    return subscript != load->args.end() &&
+           producer.axes[subscript - load->args.begin()].end == axis.end;
+  });
+}
+
+/// Whether it sums enough products that its epilogue costs nothing beside them.
+bool is_long_product(const Graph& graph, const Stage& stage) {
+  constexpr double kLong = 8;
+  return stage.kind == StageKind::Reduce && stage.reducer.kind == ReducerKind::Sum &&
+         stage.terms[0].op() == ir::Op::Mul && stage.terms[0][0] != stage.terms[0][1] &&
+         sample_points(graph, stage) >= kLong * sample_elements(graph, stage.outputs[0]);
+}
+
+/// Whether its readers would evaluate it hardly more often than it has points.
+bool is_read_once(const Graph& graph, const Stage& stage, const std::vector<Read>& reads) {
+  return reads.size() == 1 &&
+         sample_points(graph, graph.stages[reads[0].stage]) <= 1.1 * sample_points(graph, stage);
+}
+
 bool is_worth_inlining(const Graph& graph, const Stage& stage, const std::vector<Read>& reads,
                        bool is_prepared) {
   const int cost = cost_of(stage.results);
@@ -49,22 +73,7 @@ bool is_worth_inlining(const Graph& graph, const Stage& stage, const std::vector
     if (sample_bytes(graph, stage.outputs[0]) <= read) return false;
   }
   if (cost <= kCheapOnce && cost * std::ssize(reads) <= kCheapInAll) return true;
-  double evaluations = 0;
-  for (const Read& read : reads) {
-    const Stage& reader = graph.stages[read.stage];
-    evaluations += sample_points(graph, reader);
-  }
-  return reads.size() == 1 && evaluations <= 1.1 * sample_points(graph, stage);
-}
-
-/// Whether `load` reads all of `producer`, an element for each point of `reader`.
-bool is_elementwise(const Stage& producer, const Stage& reader, const Expr& load) {
-  if (producer.axes.size() != reader.axes.size()) return false;
-  return std::ranges::all_of(reader.axes, [&](const Axis& axis) {
-    const auto subscript = std::ranges::find(load->args, axis.var);
-    return subscript != load->args.end() &&
-           producer.axes[subscript - load->args.begin()].end == axis.end;
-  });
+  return is_read_once(graph, stage, reads);
 }
 
 }  // namespace
@@ -72,6 +81,7 @@ bool is_elementwise(const Stage& producer, const Stage& reader, const Expr& load
 void inline_maps(Graph& graph) {
   const Uses uses(graph);
   std::unordered_map<ir::Buffer, const Stage*> inlined;
+  std::unordered_map<ir::Buffer, const Stage*> products;  // Each has one reader.
   for (Stage& stage : graph.stages) {
     bool changed = false;
     ir::Rewriter expand([&](const Expr& e) {
@@ -85,8 +95,20 @@ void inline_maps(Graph& graph) {
     if (changed) simplify_stage(graph, stage);
 
     const auto reads = uses.reads.find(stage.outputs[0]);
-    if (stage.kind != StageKind::Map || reads == uses.reads.end() || !uses.may_move(stage))
+    if (reads == uses.reads.end() || !uses.may_move(stage)) continue;
+    if (reads->second.size() == 1 && is_long_product(graph, stage))
+      products.emplace(stage.outputs[0], &stage);
+    if (stage.kind != StageKind::Map) continue;
+    // A bias or a residual is better added once, to the product's registers, than by each reader.
+    const auto finishes = [&](const Expr& load) {
+      const auto product = products.find(load->buffer);
+      return product != products.end() && is_elementwise(*product->second, stage, load);
+    };
+    if (cost_of(stage.results) > 1 && std::ranges::any_of(stage.loads(), finishes) &&
+        !(is_read_once(graph, stage, reads->second) &&
+          graph.stages[reads->second[0].stage].kind == StageKind::Map)) {
       continue;
+    }
     // The map might not use a subscript, and its check would be lost.
     if (std::ranges::any_of(reads->second, [](const Read& r) { return r.load->has_check; }))
       continue;

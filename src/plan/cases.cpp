@@ -48,6 +48,7 @@ Expr shortcut_of(const graph::Stage& stage) {
   const Expr& result = stage.results[0];
   const bool has_one =
       result.op() == Op::Select && result.type().is_float() &&
+      result[2] == stage.reducer.state[0] &&
       result == unless_finite(result[1], stage.reducer.state[0]) &&
       !ir::contains_any(result[1], stage.reducer.state) &&
       // A check must fail whether or not its value is needed.

@@ -50,6 +50,20 @@ Expr padded_row(const Expr& extent, ir::Type type) {
   return ir::index((aligned + (aligned % 1024 == 0 ? kLine : 0)) / type.bytes());
 }
 
+/// The rows of a register tile would otherwise share one cache set, where rows are whole pages.
+void pad_scratch(const graph::Graph& graph, const std::vector<ir::Buffer>& stored, Moves& moves) {
+  constexpr int64_t kAliasing = 1024;
+  const graph::BufferSet rigid = graph::stored_buffers(graph);
+  for (const ir::Buffer& buffer : stored) {
+    ir::Exprs shape = buffer->shape;
+    if (shape.size() < 2 || rigid.contains(buffer) || moves.contains(buffer)) continue;
+    const int64_t bytes = ir::as_int(shape.back()).value_or(0) * buffer->type.bytes();
+    if (bytes == 0 || bytes % kAliasing != 0) continue;
+    shape.back() = padded_row(shape.back(), buffer->type);
+    moves[buffer] = {ir::make_buffer(buffer->name, buffer->type, std::move(shape)), {}};
+  }
+}
+
 /// The state of the loops around a point in one nest.
 struct Position {
   arith::Box box;
@@ -251,6 +265,8 @@ ir::Module emit(const graph::Graph& graph, const Plan& plan, const device::Profi
     const ir::Buffer home = earlier == versions.end() ? stage.target : earlier->second.buffer;
     versions[stage.outputs[0]] = {home, {}};
   }
+
+  if (gpu == nullptr) pad_scratch(graph, emitter.stored_by(plan.run), versions);
 
   ir::Module module{.prepare = emitter.emit_groups(plan.prepare),
                     .run = relocate(emitter.emit_groups(plan.run), versions)};

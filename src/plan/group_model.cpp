@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "ir/traverse.h"
@@ -200,7 +201,9 @@ void GroupModel::link_readers(Member& member, int number) {
       const bool is_for_terms = std::ranges::none_of(
           late, [&](const Expr& load) { return load->buffer == access.buffer; });
       agree(sweep, reader.chunk.axis >= 0 && is_for_terms ? r : reader.sweep);
+      member.least_offsets.resize(access.subscripts.size(), std::numeric_limits<double>::max());
       for (size_t d = 0; d < access.subscripts.size(); ++d) {
+        member.least_offsets[d] = std::min(member.least_offsets[d], access.subscripts[d].low);
         for (const auto& scale : access.subscripts[d].scales) {
           const bool moves = reader.sweep >= 0 ? reader.moves_in_sweep[scale.first]
                                                : scale.first == reader.chunk.axis;
@@ -233,9 +236,13 @@ void GroupModel::fill_sizes(const std::vector<int64_t>& tile,
   for (size_t m = 0; m < members_.size(); ++m) {
     for (const Access& access : members_[m].accesses) {
       for (size_t d = 0; access.producer >= 0 && d < access.subscripts.size(); ++d) {
-        double& size =
-            sizes[access.producer][axis_of_dimension(*members_[access.producer].tiled->stage, d)];
-        size = std::max(size, access.subscripts[d].span(sizes[m], access.shape[d]));
+        const Member& producer = members_[access.producer];
+        const Subscript& subscript = access.subscripts[d];
+        double& size = sizes[access.producer][axis_of_dimension(*producer.tiled->stage, d)];
+        // A tile computes one box, which also holds what lies between its readers' parts.
+        const double span =
+            subscript.span(sizes[m], access.shape[d]) + subscript.low - producer.least_offsets[d];
+        size = std::max(size, std::min(span, access.shape[d]));
       }
     }
   }

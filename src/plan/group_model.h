@@ -56,9 +56,10 @@ class GroupModel {
     bool is_sibling = false;
     /// A chunk of one of its inner axes, for which producers can be computed; axis -1 if none.
     Tile chunk{-1};
-    int sweep = -1;                    ///< The member that computes it a chunk at a time, or -1.
-    std::vector<int> follows;          ///< By axis: the root's axis whose tile is its own, or -1.
-    std::vector<bool> moves_in_sweep;  ///< By axis.
+    int sweep = -1;                     ///< The member that computes it a chunk at a time, or -1.
+    std::vector<int> follows;           ///< By axis: the root's axis whose tile is its own, or -1.
+    std::vector<bool> moves_in_sweep;   ///< By axis.
+    std::vector<double> least_offsets;  ///< By dimension, of its readers' subscripts.
 
     /// The work for `sizes` points by axis, counted in points of full register tiles.
     [[nodiscard]] double padded_points(const std::vector<double>& sizes) const;

@@ -71,7 +71,11 @@ void choose_layouts(const Executable& executable, std::span<const DLTensor> tens
     if (!is_on_host(tensors[i])) {
       use.copied = !mover->is_usable(tensors[i]);
     } else if (!is_aligned(tensors[i])) {
-      use.copied = true;
+      // A weight that is mapped from a file may start anywhere. Compiled code only needs
+      // alignment to stream its stores.
+      use.copied = use.written || !is_dense(tensors[i]) ||
+                   dense_bytes(tensors[i]) <= kSmallStridedBytes ||
+                   !executable.takes_strides(i, tensors[i]);
     } else if (!is_dense(tensors[i])) {
       use.strided = executable.takes_strides(i, tensors[i]);
       use.copied = !use.strided;

@@ -131,3 +131,9 @@ def test_a_long_sum_keeps_its_digits(backend):
     assert run(backend, f"o[] +=! one[] where P in {count}", one=array(1)) == count
     x = np.full((2**20, 4), 0.1, "float32")
     assert_same(run(backend, "o[C] +=! x[R, C]", x=x), array(x.sum(0, dtype="float64")), 1e-5)
+
+
+def test_a_choice_of_floats_may_follow_a_sum_of_integers():
+    x = np.array([1, -5], "int32")
+    kernel = einforge.compile("s[] +=! x[I]; y[] = 0.5 if s[] < 0 else 1.5", {"x": x})
+    assert kernel(x) == 0.5

@@ -41,4 +41,6 @@ def backend(
     from einforge.torch._tracing import compile_captured
 
     settings = _checked(options, mode)
-    return compile_captured(module, examples, float(settings["tune"]), settings["freeze"])
+    run: Callable[..., Any]
+    run = compile_captured(module, examples, float(settings["tune"]), settings["freeze"])
+    return run

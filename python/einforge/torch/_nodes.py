@@ -26,8 +26,14 @@ def holds_tensors(node: Node) -> bool:
     return any(isinstance(item, torch.Tensor) for item in items)
 
 
-def tensor_inputs(node: Node) -> list[Node]:
-    return [each for each in node.all_input_nodes if holds_tensors(each)]
+def is_real(node: Node) -> bool:
+    """Whether it is a float that only the run knows."""
+    return isinstance(example_of(node), torch.SymFloat)
+
+
+def data_inputs(node: Node) -> list[Node]:
+    """All but the integers, which a kernel works out from its sizes."""
+    return [each for each in node.all_input_nodes if holds_tensors(each) or is_real(each)]
 
 
 def is_item(node: Node) -> bool:

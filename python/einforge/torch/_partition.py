@@ -13,13 +13,14 @@ import torch
 from einforge.torch._lowering.sizes import Unsupported
 from einforge.torch._nodes import (
     Node,
+    data_inputs,
     example_of,
     holds_tensors,
+    is_empty,
     is_item,
     is_ordered,
     is_tensor,
     is_view,
-    tensor_inputs,
 )
 from einforge.torch._translate import Translator
 
@@ -65,7 +66,8 @@ class Partition:
                 Translator(samples, self.device).attempt(node)
             except Unsupported as reason:
                 name = node.target._schema.name if hasattr(node.target, "_schema") else ""
-                if not is_view(node) and not name.startswith(_ALLOCATORS):
+                is_idle = is_tensor(node) and is_empty(example_of(node))
+                if not (is_idle or is_view(node) or name.startswith(_ALLOCATORS)):
                     is_ours = name.startswith("einforge::")
                     self.reasons[node] = "it is a kernel of its own" if is_ours else str(reason)
             else:
@@ -82,7 +84,7 @@ class Partition:
         last_ordered = 0
         for node in self._nodes:
             if node in self._computed or node in self.views:
-                rounds[node] = max((rounds[each] for each in tensor_inputs(node)), default=0)
+                rounds[node] = max((rounds[each] for each in data_inputs(node)), default=0)
                 continue
             waits = [rounds[n] + (self._base(n) in self._computed) for n in node.all_input_nodes]
             rounds[node] = max(waits, default=0)
@@ -107,7 +109,7 @@ class Partition:
         for node in reversed(self._nodes):
             # None stands for PyTorch.
             own: set[int | None] = {numbers[node]} if node in self._computed else {None}
-            sources = tensor_inputs(node) if node in self._computed else node.all_input_nodes
+            sources = data_inputs(node) if node in self._computed else node.all_input_nodes
             for source in sources:
                 readers[source] |= readers[node] if node in self.views else own
         for node in self._nodes:

@@ -13,7 +13,7 @@ from einforge._device import synchronize
 from einforge._errors import Error
 from einforge.torch import _report
 from einforge.torch._lowering.sizes import evaluate, expression_of
-from einforge.torch._nodes import Node, example_of, holds_tensors, is_item, is_view, tensor_inputs
+from einforge.torch._nodes import Node, data_inputs, example_of, is_item, is_view
 from einforge.torch._partition import Round
 from einforge.torch._tensors import backend_of
 from einforge.torch._translate import Input, Translation
@@ -46,7 +46,7 @@ class Segment:
     ) -> None:
         self._translation, self._part, self._device, self._tune = translation, part, device, tune
         own = set(part.lowered)
-        read = (each for node in part.lowered for each in tensor_inputs(node) if each not in own)
+        read = (each for node in part.lowered for each in data_inputs(node) if each not in own)
         self.sources: list[Node] = list(dict.fromkeys(read))
         self.symbols = symbols
         places = {node: i for i, node in enumerate(self.sources)}
@@ -127,7 +127,7 @@ class Segment:
             samples={
                 each.name: tensor
                 for each, tensor in zip(translation.inputs, inputs, strict=True)
-                if self._tune and not tensor.is_floating_point()
+                if self._tune and each.declaration.startswith(("int", "bool"))
             },
             tune=self._tune,
             is_generated=True,
@@ -140,7 +140,7 @@ class Segment:
         sizes = dict(zip(self.symbols, arguments[len(self.sources) :], strict=True))
 
         def value_of(node: Node) -> Any:
-            if holds_tensors(node):
+            if node in values:
                 return values[node]
             return evaluate(expression_of(example_of(node)), sizes)
 

@@ -12,6 +12,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from einforge.torch._assemble import assemble
 from einforge.torch._lowering.rules import RULES
+from einforge.torch._nodes import memory_order
 
 aten = torch.ops.aten
 
@@ -33,7 +34,10 @@ def _dropout(x: Any, p: float, train: bool | None) -> Any:
     """As PyTorch's CPU kernel, whose random numbers it takes. Only the mask is left to PyTorch."""
     if x.device.type != "cpu" or train is False or not 0 < p < 1:
         return NotImplemented
-    mask = aten.bernoulli.p(torch.empty_like(x, dtype=torch.bool), 1 - p)
+    # They are drawn in the order of memory.
+    order = memory_order(x)
+    mask = aten.bernoulli.p(x.new_empty([x.shape[d] for d in order], dtype=torch.bool), 1 - p)
+    mask = mask.permute([order.index(d) for d in range(x.ndim)])
     return x * mask * (1 / (1 - p)), mask
 
 
@@ -63,19 +67,22 @@ def _weights_of_inference() -> Sequence[int]:
     return [i for i in facts.static_input_indices if i not in facts.mutated_inp_runtime_indices]
 
 
-def compile_captured(
-    module: Any, examples: Sequence[Any], tune: float, freezes: bool
-) -> Callable[..., Any]:
+def compilers(tune: float, freezes: bool) -> dict[str, Any]:
+    """AOTAutograd's settings."""
+
     def compiler(seconds: float, freezes: bool) -> Callable[..., Any]:
         return lambda graph, _: make_boxed_func(
             assemble(graph, _weights_of_inference() if freezes else [], seconds)
         )
 
-    compiled: Callable[..., Any] = aot_autograd(
-        inference_compiler=compiler(tune, freezes),
-        fw_compiler=compiler(tune / 3, freezes=False),
-        bw_compiler=compiler(tune * 2 / 3, freezes=False),
-        partition_fn=min_cut_rematerialization_partition,
-        decompositions=decompositions(),
-    )(module, examples)
-    return compiled
+    return {
+        "inference_compiler": compiler(tune, freezes),
+        "fw_compiler": compiler(tune / 3, freezes=False),
+        "bw_compiler": compiler(tune * 2 / 3, freezes=False),
+        "partition_fn": min_cut_rematerialization_partition,
+        "decompositions": decompositions(),
+    }
+
+
+def compile_captured(module: Any, examples: Sequence[Any], tune: float, freezes: bool) -> Any:
+    return aot_autograd(**compilers(tune, freezes))(module, examples)

@@ -11,17 +11,18 @@ from einforge.torch._lowering.indexing import Factor, dense
 from einforge.torch._lowering.program import Program
 from einforge.torch._lowering.rules import PREPARED, RULES, Call
 from einforge.torch._lowering.sizes import Size, Sizes, Unsupported, expression_of
-from einforge.torch._lowering.values import DTYPES, Value
+from einforge.torch._lowering.values import DTYPES, Real, Value
 from einforge.torch._nodes import (
     Node,
     broadcast_dims,
+    data_inputs,
     example_of,
     holds_tensors,
     is_empty,
     is_item,
+    is_real,
     is_tensor,
     memory_order,
-    tensor_inputs,
 )
 
 
@@ -54,16 +55,21 @@ class Translation:
     has_gathers: bool
 
 
+def _subject_of(node: Node) -> str:
+    name: str = node.target._opname.strip("_").removeprefix("native_")
+    return next((word for word in ("attention", "batch_norm") if word in name), name)
+
+
 def _needs_preparing(nodes: Sequence[Node], weights: Collection[Node]) -> set[Node]:
     """The nodes that lead from weights alone to an operand that is worth preparing."""
     fixed = set(weights)
     for node in nodes:
-        if all(each in fixed for each in tensor_inputs(node)):
+        if all(each in fixed for each in data_inputs(node)):
             fixed.add(node)
     found: set[Node] = set()
     for node in reversed(nodes):
         operands = [node.args[i] for i in PREPARED.get(str(node.target), ())]
-        found.update(fixed.intersection(tensor_inputs(node) if node in found else operands))
+        found.update(fixed.intersection(data_inputs(node) if node in found else operands))
     return found
 
 
@@ -140,6 +146,12 @@ class Translator:
             self._declared[node, is_fixed] = described, value
         return self._declared[node, is_fixed][1]
 
+    def _number(self, node: Node) -> Value:
+        if (node, False) not in self._declared:
+            name, value = self._program.declare(torch.float64, [], [])
+            self._declared[node, False] = Input(name, "float64[]", node, [], []), value
+        return self._declared[node, False][1]
+
     def _lower(self, node: Node) -> Any:
         examples: dict[int, Any] = {}
         prepares = node in self._prepared or bool(PREPARED[str(node.target)])
@@ -148,6 +160,8 @@ class Translator:
             if not isinstance(item, torch.fx.Node):
                 return item
             example = example_of(item)
+            if is_real(item):
+                return Real(self._number(item).at([]))
             if not holds_tensors(item):
                 if not isinstance(example, torch.SymInt | int):
                     raise Unsupported("an argument is a number that only the run knows")
@@ -165,7 +179,7 @@ class Translator:
         arguments, options = map_aggregate((node.args, node.kwargs), argument)
         if is_tensor(node):
             self._check(example_of(node))
-        self._program.subject = node.target._opname.strip("_")
+        self._program.subject = _subject_of(node)
         call = Call(self._program, example_of(node), examples)
         return RULES[str(node.target)](call, *arguments, **options)
 

@@ -58,9 +58,8 @@ llvm::MDNode* Memory::new_alias_tag() {
 }
 
 void Memory::bind(const ir::Buffer& buffer, Value* address) {
-  // Opaque elements may be records of single bytes.
-  const bool is_opaque = buffer->type.code == ir::TypeCode::Opaque;
-  storage_[buffer] = {address, alignment_of(is_opaque ? 1 : buffer->type.bytes()), new_alias_tag()};
+  // An argument may start at any byte.
+  storage_[buffer] = {address, llvm::Align(1), new_alias_tag()};
 }
 
 void Memory::stream(const ir::Buffer& buffer) {

@@ -7,7 +7,7 @@ import torch
 
 from einforge.torch._lowering.indexing import Index, flat, whole
 from einforge.torch._lowering.rules import Call, rule
-from einforge.torch._lowering.values import Value, convert, filled, literal
+from einforge.torch._lowering.values import Real, Value, convert, filled, literal
 
 
 @rule("full full_like")
@@ -37,7 +37,7 @@ def _scalar(call: Call, number: Any, **_: Any) -> Value:
 
 @rule("arange.start_step")
 def _steps(call: Call, start: Any, end: Any, step: Any = 1, **_: Any) -> Value:
-    is_whole = not any(isinstance(number, float) for number in (start, step))
+    is_whole = not any(isinstance(number, float | Real) for number in (start, step))
     wide = torch.float64 if call.dtype.is_floating_point and not is_whole else torch.int64
     first, stride, dtype = literal(start, wide), literal(step, wide), call.dtype
 

@@ -8,7 +8,7 @@ import torch
 from einforge.torch._lowering.indexing import Digit, Index, dense, flat, position, whole
 from einforge.torch._lowering.rules import Call, rule
 from einforge.torch._lowering.sizes import Size, Unsupported, product, spell
-from einforge.torch._lowering.values import Value, choose, filled, literal
+from einforge.torch._lowering.values import Value, choose, filled, literal, working_type
 from einforge.torch._lowering.views import expand, replaced, reshape
 
 Places = Sequence[Value | None]
@@ -81,12 +81,13 @@ def _read(call: Call, x: Value, selection: _Selection) -> Value:
 
 def _write(call: Call, x: Value, selection: _Selection, values: Value, adds: bool) -> Value:
     call.program.has_gathers = True
-    target = call.program.store_whole(x)
+    is_narrow = adds and not x.dtype.is_floating_point and x.dtype != torch.bool
+    target = call.program.store_whole(x.to(working_type(x.dtype)) if is_narrow else x)
     statement = call.statement(dense([whole(size) for size in selection.shape]))
     operator = "=." if not adds else ">=." if x.dtype == torch.bool else "+=."
     element = target.at(selection.source(statement.indices))
-    statement.scatter(element, operator, values.read(statement.indices, x.dtype))
-    return reshape(target, call.shape)
+    statement.scatter(element, operator, values.read(statement.indices, target.dtype))
+    return reshape(target.to(x.dtype), call.shape)
 
 
 @rule("embedding")

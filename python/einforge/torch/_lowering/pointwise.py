@@ -11,7 +11,7 @@ from einforge.torch._lowering.indexing import Dim, dense, is_uniform, refine
 from einforge.torch._lowering.program import Program
 from einforge.torch._lowering.rules import Call, rule
 from einforge.torch._lowering.sizes import Size, Unsupported
-from einforge.torch._lowering.values import Value, convert, literal, name_of, working_type
+from einforge.torch._lowering.values import Real, Value, convert, literal, name_of, working_type
 from einforge.torch._lowering.views import expand
 
 _TANH_SCALE = math.sqrt(2 / math.pi)
@@ -126,8 +126,10 @@ def _exactly(operand: Any, dtype: Any) -> Value | str:
 
 
 def _test(call: Call, formula: str, *operands: Any) -> Value:
-    # A symbolic size promotes as any int does.
-    examples = [call.examples.get(id(x), x if isinstance(x, int | float) else 0) for x in operands]
+    numbers = [
+        x if isinstance(x, int | float) else 0.0 if isinstance(x, Real) else 0 for x in operands
+    ]
+    examples = [call.examples.get(id(x), n) for x, n in zip(operands, numbers, strict=True)]
     kind = ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
     common = elementwise_dtypes(*examples, type_promotion_kind=kind)[1]
     typed = [_exactly(operand, common) for operand in operands]

@@ -44,6 +44,13 @@ class Value:
         return Value(self.dims, dtype, lambda i: convert(self.at(i), self.dtype, dtype))
 
 
+@dataclass(frozen=True)
+class Real:
+    """A float64 that each call gives."""
+
+    text: str
+
+
 def name_of(dtype: Any) -> str:
     return "int8" if dtype == torch.bool else str(dtype).removeprefix("torch.")
 
@@ -66,6 +73,8 @@ def convert(text: str, source: Any, target: Any) -> str:
 
 
 def literal(number: Any, dtype: Any) -> str:
+    if isinstance(number, Real):
+        return convert(number.text, torch.float64, dtype)
     if isinstance(number, sympy.Expr):
         wide = re.sub(r"n\d+", r"\g<0>.cast(`int64`)", str(number))
         return convert(f"({wide})", torch.int64, dtype)
