@@ -151,6 +151,7 @@ def compile(
     return Kernel(_native.invoke(_native.function("compile_for_plugin"), flat))
 
 
-def sample_digests(tensors: Sequence[Any]) -> list[int]:
-    """For each tensor on the CPU, a digest of a few of its elements."""
-    return memoryview(_native.call("sample_digests", *tensors)).cast("Q").tolist()
+def watch(tensors: Sequence[Any]) -> Callable[[], list[int]]:
+    """Gives a digest of a few elements of each. Their memory must outlast every call."""
+    sample = _native.call("watch", *tensors)
+    return lambda: memoryview(sample()).cast("Q").tolist()

@@ -72,23 +72,35 @@ bool Plugin::has_checks(const Kernel& kernel) {
       });
 }
 
-uint64_t Plugin::sample_digest(const DLTensor& tensor) {
-  constexpr int64_t kSamples = 6;
-  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
-  const int64_t count = runtime::element_count(tensor);
-  const size_t bytes = std::min<size_t>(tensor.dtype.bits / 8, sizeof(uint64_t));
-  uint64_t digest = 0;
-  for (int64_t k = 0; k < kSamples && count > 0 && runtime::is_on_host(tensor); ++k) {
-    int64_t rest = (count - 1) * k / (kSamples - 1);
-    int64_t offset = tensor.strides == nullptr ? rest : 0;
-    for (int d = tensor.ndim; d-- > 0 && tensor.strides != nullptr; rest /= tensor.shape[d]) {
-      offset += rest % tensor.shape[d] * tensor.strides[d];
+std::function<std::vector<uint64_t>()> Plugin::watch(std::span<const DLTensor> tensors) {
+  constexpr size_t kSamples = 4;
+  std::vector<std::span<const std::byte>> elements;
+  for (const DLTensor& tensor : tensors) {
+    const int64_t count = runtime::element_count(tensor);
+    const size_t bytes = std::min<size_t>(tensor.dtype.bits / 8, sizeof(uint64_t));
+    ensure(count > 0 && runtime::is_on_host(tensor), "a watched tensor has elements on the host");
+    for (int64_t k = 0; k < int64_t{kSamples}; ++k) {
+      int64_t rest = (count - 1) * k / int64_t{kSamples - 1};
+      int64_t offset = tensor.strides == nullptr ? rest : 0;
+      for (int d = tensor.ndim; d-- > 0 && tensor.strides != nullptr; rest /= tensor.shape[d]) {
+        offset += rest % tensor.shape[d] * tensor.strides[d];
+      }
+      elements.emplace_back(runtime::address(tensor) + (offset * static_cast<int64_t>(bytes)),
+                            bytes);
     }
-    uint64_t element = 0;
-    std::memcpy(&element, runtime::address(tensor) + (offset * static_cast<int64_t>(bytes)), bytes);
-    digest = (digest + element) * kOdd;
   }
-  return digest;
+  return [elements] {
+    constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+    // None is in a cache, so all the misses had better overlap.
+    for (const auto& element : elements) __builtin_prefetch(element.data());
+    std::vector<uint64_t> digests(elements.size() / kSamples);
+    for (size_t i = 0; i < elements.size(); ++i) {
+      uint64_t bits = 0;
+      std::memcpy(&bits, elements[i].data(), elements[i].size());
+      digests[i / kSamples] = (digests[i / kSamples] + bits) * kOdd;
+    }
+    return digests;
+  };
 }
 
 }  // namespace einforge

@@ -3,6 +3,7 @@
 // What a framework's plugin needs beyond the public API. Exported, but not installed or promised.
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,8 +36,9 @@ struct EINFORGE_API Plugin {
   static Kernel with_constants(const Kernel& kernel, std::span<const DLTensor> values);
   /// Whether the data can make a run fail.
   static bool has_checks(const Kernel& kernel);
-  /// Of a few elements, spread over a tensor on the host.
-  static uint64_t sample_digest(const DLTensor& tensor);
+  /// A function that gives a digest of a few elements of each tensor, as they then are. The
+  /// tensors must be on the host, and their memory must outlast its calls.
+  static std::function<std::vector<uint64_t>()> watch(std::span<const DLTensor> tensors);
 };
 
 }  // namespace einforge

@@ -121,12 +121,15 @@ Value compile_for_plugin(Arguments& arguments) {
   return with_warnings([&] { return describe_fully(Plugin::compile(request)); });
 }
 
-/// (tensor...) -> eight bytes for each
-Value sample_digests(Arguments& arguments) {
-  std::vector<uint64_t> digests;
-  while (arguments.remaining() > 0) digests.push_back(Plugin::sample_digest(arguments.tensor()));
-  return Value::of_bytes(
-      {reinterpret_cast<const char*>(digests.data()), digests.size() * sizeof(uint64_t)});
+/// (tensor...) -> a function that gives eight bytes for each
+Value watch(Arguments& arguments) {
+  std::vector<DLTensor> tensors;
+  while (arguments.remaining() > 0) tensors.push_back(arguments.tensor());
+  return make_function([sample = Plugin::watch(tensors)](Arguments& /*none*/) {
+    const std::vector<uint64_t> digests = sample();
+    return Value::of_bytes(
+        {reinterpret_cast<const char*>(digests.data()), digests.size() * sizeof(uint64_t)});
+  });
 }
 
 }  // namespace
@@ -135,4 +138,4 @@ Value sample_digests(Arguments& arguments) {
 EINFORGE_FFI_EXPORT(compile_for_plugin)
 EINFORGE_FFI_EXPORT(describe_program)
 EINFORGE_FFI_EXPORT(outline)
-EINFORGE_FFI_EXPORT(sample_digests)
+EINFORGE_FFI_EXPORT(watch)

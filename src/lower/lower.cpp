@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "arith/simplify.h"
 #include "ir/calls.h"
@@ -23,6 +24,40 @@ using ir::Buffer;
 using ir::Expr;
 using ir::Stmt;
 
+/// A nest that is an earlier one on other buffers, as a model's repeated layers are.
+struct Twin {
+  size_t original;
+  std::string label;
+  std::unordered_map<Buffer, Buffer> buffers;  ///< From the original's.
+};
+using Twins = std::unordered_map<size_t, Twin>;
+
+/// Takes them out of `nests`, so that the passes that follow see each once.
+Twins take_twins(ir::Stmts& nests, const std::unordered_map<Buffer, Buffer>& origins,
+                 const std::vector<Buffer>& streamed) {
+  const PassTimer timer("find twins");
+  Twins twins;
+  std::unordered_map<std::string, std::pair<size_t, Outlined>> originals;
+  for (size_t i = 0; i < nests.size(); ++i) {
+    if (!nests[i]) continue;
+    Outlined own = outline(nests[i]);
+    for (const Buffer& flat : own.function.buffers) {
+      if (std::ranges::count(streamed, origins.at(flat)) > 0) own.function.streamed.push_back(flat);
+    }
+    const auto [entry, is_new] = originals.try_emplace(ir::canonical_text(own.function), i, own);
+    const auto& [number, original] = entry->second;
+    if (is_new || original.tasks != own.tasks || original.parallel != own.parallel ||
+        original.function.scalars != own.function.scalars) {
+      continue;
+    }
+    Twin& twin = twins[i] = {number, label_of(std::exchange(nests[i], nullptr))};
+    for (size_t k = 0; k < own.function.buffers.size(); ++k) {
+      twin.buffers[origins.at(original.function.buffers[k])] = origins.at(own.function.buffers[k]);
+    }
+  }
+  return twins;
+}
+
 /// Turns lowered nests into functions and launches, and gives each buffer a home.
 class Linker {
  public:
@@ -36,20 +71,20 @@ class Linker {
     program.constant_bytes = constant_bytes(module);
   }
 
-  ir::Phase link(const ir::Stmts& nests, std::vector<Turn> turns) {
-    std::erase_if(turns, [&](const Turn& turn) { return !nests[turn.nest]; });
-    std::unordered_map<size_t, Linked> linked;
+  ir::Phase link(const ir::Stmts& nests, const Twins& twins, std::vector<Turn> turns) {
+    std::erase_if(turns, [&](const Turn& turn) {
+      return !nests[twins.contains(turn.nest) ? twins.at(turn.nest).original : turn.nest];
+    });
     for (size_t i = 0; i < turns.size(); ++i) {
-      const size_t nest = turns[i].nest;
-      if (!linked.contains(nest)) linked[nest] = link_nest(nests[nest]);
-      for (const Buffer& buffer : linked[nest].buffers) homes_.note_use(buffer, i);
+      for (const Buffer& buffer : linked(nests, twins, turns[i].nest).buffers)
+        homes_.note_use(buffer, i);
     }
     ir::Phase phase;
     for (const auto& [nest, counters] : turns) {
-      ir::Launch& launch = phase.launches.emplace_back(linked[nest].launch);
+      ir::Launch& launch = phase.launches.emplace_back(linked_.at(nest).launch);
       launch.tasks = ir::substitute(launch.tasks, counters);
       launch.scalars = ir::substitute(launch.scalars, counters);
-      for (const Buffer& buffer : linked[nest].buffers)
+      for (const Buffer& buffer : linked_.at(nest).buffers)
         launch.buffers.push_back(home_of(buffer, phase, launch));
     }
     phase.shared_bytes = homes_.end_phase();
@@ -62,6 +97,16 @@ class Linker {
     ir::Launch launch;
     std::vector<Buffer> buffers;
   };
+
+  const Linked& linked(const ir::Stmts& nests, const Twins& twins, size_t nest) {
+    if (const auto known = linked_.find(nest); known != linked_.end()) return known->second;
+    const auto twin = twins.find(nest);
+    if (twin == twins.end()) return linked_[nest] = link_nest(nests[nest]);
+    Linked copy = linked(nests, twins, twin->second.original);
+    copy.launch.label = twin->second.label;
+    for (Buffer& buffer : copy.buffers) buffer = twin->second.buffers.at(buffer);
+    return linked_[nest] = std::move(copy);
+  }
 
   Linked link_nest(const Stmt& nest) {
     auto [function, tasks, parallel] = outline(nest);
@@ -83,7 +128,7 @@ class Linker {
     return {ir::Space::Private, static_cast<int>(launch.private_bytes.size()) - 1};
   }
 
-  /// Identical layers share one function.
+  /// Nests that only unrolling has made alike also share one function.
   int add_function(ir::Function function) {
     if (!shares_functions_) numbers_.clear();
     const auto [entry, added] =
@@ -101,6 +146,7 @@ class Linker {
   bool shares_functions_;
   Homes homes_;
   std::unordered_map<std::string, int> numbers_;
+  std::unordered_map<size_t, Linked> linked_;
 };
 
 std::unordered_map<Buffer, ir::Exprs> make_strides(const ir::Module& module, ir::Program& program) {
@@ -177,13 +223,14 @@ ir::Program lower(const ir::Module& module, const Machine& machine, ArgumentLayo
   run_pass("flatten", nests, [&](const Stmt& s) { return flatten_buffers(s, strides, origins); });
   run_pass("simplify", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
   for (Stmt& nest : nests) nest = expand_unfit_tiles(nest, machine);
+  const Twins twins = is_checked ? Twins() : take_twins(nests, origins, module.streamed);
   run_pass("unroll", nests, unroll_loops);
   run_pass("simplify unrolled", nests, [&](const Stmt& s) { return simplify_loops(s, sizes); });
   {
     const PassTimer timer("outline");
     Linker linker(module, origins, program, !is_checked);
-    program.prepare = linker.link(nests, prepare);
-    program.run = linker.link(nests, run);
+    program.prepare = linker.link(nests, twins, prepare);
+    program.run = linker.link(nests, twins, run);
   }
 
   ir::Stmts bodies;

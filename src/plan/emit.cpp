@@ -37,7 +37,9 @@ Stmt relocate(const Stmt& body, const Moves& moves) {
     }
     // A tile is in the cache already.
     const auto* hint = ir::as<ir::Prefetch>(stmt);
-    return hint && moves.contains(hint->buffer) ? nullptr : stmt;
+    if (hint == nullptr || !moves.contains(hint->buffer)) return stmt;
+    const ir::Buffer& home = moves.at(hint->buffer).buffer;
+    return home->scope == ir::Scope::Tile ? nullptr : ir::prefetch(home, hint->indices);
   });
 }
 
@@ -91,7 +93,7 @@ class Emitter {
         box[axis.var] = arith::Range::from(axis.begin, axis.end);
       Stmt group = stage.kind == graph::StageKind::Extern
                        ? ir::statement(ir::Evaluate{graph::call_of(stage)})
-                       : emit_level(root, 0, 0, {.box = box});
+                       : emit_level(root, 0, 0, start_of(root, box));
       const auto* outer = ir::as<ir::For>(group);
       if (outer == nullptr || outer->kind != ir::LoopKind::Parallel) {
         group = ir::loop(ir::var("once"), ir::index(0), ir::index(1), ir::LoopKind::Serial, group);
@@ -122,6 +124,16 @@ class Emitter {
   [[nodiscard]] const std::vector<ir::Buffer>& streamed() const { return streamed_; }
 
  private:
+  /// What comes after `box` is taken to lie beside it, along the vector axis.
+  [[nodiscard]] Position start_of(const Nest& nest, arith::Box box) const {
+    Position start{std::move(box)};
+    const std::vector<graph::Axis>& axes = placement_.of(nest).axes;
+    if (const int vector = nest.registers.vector_axis; vector >= 0 && vector < std::ssize(axes)) {
+      start.chunk.to_next[axes[vector].var] = start.box.at(axes[vector].var).extent();
+    }
+    return start;
+  }
+
   /// The loops of `nest` from tile number `tile` of level `level` inward.
   Stmt emit_level(const Nest& nest, size_t level, size_t tile, const Position& at) {
     if (level == nest.levels.size()) {
@@ -145,7 +157,7 @@ class Emitter {
           scratch.push_back(moves[output].buffer);
         }
       }
-      steps.push_back(emit_level(attached, 0, 0, {.box = box_of(stage, region)}));
+      steps.push_back(emit_level(attached, 0, 0, start_of(attached, box_of(stage, region))));
     }
     steps.push_back(emit_level(nest, level + 1, 0, at));
     Stmt body = relocate(ir::seq(steps), moves);
@@ -170,6 +182,15 @@ class Emitter {
     const Expr first = facts_(range.first + step * size);
     inside.box[axis.var] = {first,
                             facts_(first + ir::min(ir::index(size), extent - step * size) - 1)};
+    if (nest.registers.prefetches_block) {
+      // After its last tile, the loops outside take their step.
+      const Expr is_last = ir::eq(step, count - 1);
+      inside.chunk.to_next.try_emplace(axis.var, ir::index(0));
+      for (auto& [var, distance] : inside.chunk.to_next) {
+        const int64_t own = var == axis.var ? size : 0;
+        distance = facts_(ir::select(is_last, distance - step * own, ir::index(own)));
+      }
+    }
     std::vector<ir::Buffer> scratch;
     if (is_inner && !ir::is_const(count, 1)) {
       if (at.chunk.partial.empty()) scratch = start_chunks(nest, inside);

@@ -59,6 +59,7 @@ class FoldTile {
   Stmt emit() {
     if (stage_.kind == StageKind::Update) return inner_loops(0, ir::boolean(true));
     state_ = make_registers(wide_, stage_.reducer.state);
+    steps_.push_back(emit_result_prefetches(context_, spatial_));
     steps_.push_back(reset(state_));
     plan_blocks();
     steps_.push_back(inner_loops(0, ir::boolean(true)));
@@ -245,7 +246,10 @@ class FoldTile {
     const Stmt steps = ir::loop(step, ir::index(0), ir::index(tile_.steps), LoopKind::Unrolled,
                                 at(begin + turn * tile_.steps + step));
     const Expr rest = facts_(begin + turns * tile_.steps);
-    return ir::seq({ir::loop(turn, ir::index(0), turns, LoopKind::Serial, steps),
+    const Stmt hints = lanes_are_inner_
+                           ? nullptr
+                           : emit_block_prefetches(context_, spatial_, begin + turn * tile_.steps);
+    return ir::seq({ir::loop(turn, ir::index(0), turns, LoopKind::Serial, ir::seq({hints, steps})),
                     facts_.proves(ir::le(end, rest))
                         ? nullptr
                         : ir::loop(var, rest, end, LoopKind::Serial, body)});

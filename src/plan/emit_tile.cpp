@@ -161,33 +161,6 @@ Stmt emit_map_tile(const TileContext& context, const TileShape& shape) {
   return MapTile(context, shape).emit();
 }
 
-Stmt emit_prefetches(const TileContext& context, const TileShape& shape, const ir::Exprs& values,
-                     const Expr& axis, const Expr& limit) {
-  const RegisterTile& registers = context.registers;
-  if (registers.prefetch_bytes == 0 || registers.vector_axis < 0) return nullptr;
-  const Expr lane_axis = context.stage.all_axes()[registers.vector_axis].var;
-  const bool has_guards = !ir::collect(values, ir::Op::Guard).empty();
-  ir::Stmts hints;
-  for (const Expr& load : ir::collect(values, ir::Op::Load)) {
-    if (stride_of(context.graph, load, lane_axis) != 1 || !ir::contains(load, axis)) continue;
-    const int64_t bytes_a_step =
-        load.type().bytes() *
-        (axis == lane_axis ? 1 : int64_t{registers.lanes} * registers.vectors);
-    Expr ahead = axis + ceil_div(registers.prefetch_bytes, bytes_a_step);
-    if (std::ranges::any_of(load->args,
-                            [](const Expr& e) { return e->has_load || e->has_check; })) {
-      // The subscripts are really loaded, so they must stay at points that the stage visits.
-      if (has_guards || axis == lane_axis || shape.varies(limit)) continue;
-      ahead = ir::min(ahead, limit - 1);
-    }
-    const ir::Exprs subscripts = ir::substitute(load->args, {{axis, ahead}});
-    constexpr int kLine = 64;
-    const int vectors_in_line = std::max(kLine / (load.type().bytes() * registers.lanes), 1);
-    hints.push_back(shape.prefetch(load->buffer, subscripts, vectors_in_line));
-  }
-  return ir::seq(hints);
-}
-
 Stmt emit_register_tiles(const graph::Graph& graph, const Stage& stage, const Nest& nest,
                          const arith::Box& box, const Chunk& chunk, arith::Simplifier& facts) {
   const TileContext context{graph, stage, nest.registers, box, chunk, facts};

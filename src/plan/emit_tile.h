@@ -29,6 +29,7 @@ struct Storage {
 struct Chunk {
   ir::Expr is_first = ir::boolean(true);
   ir::Expr is_last = ir::boolean(true);
+  ir::ExprMap to_next;           ///< By axis: how far on the next tile is likely to start.
   std::vector<Storage> partial;  ///< The reducer's state between chunks. Empty if there is one.
 };
 

@@ -69,6 +69,11 @@ double GroupModel::transfer_cycles(const Access& access, const std::vector<doubl
   bytes = std::min(elements, 4 * points) * access.buffer->type.bytes();
   runs = std::min(runs, points);
   const Machine& machine = target_->machine;
+  // A model's other weights push each one out of the caches before the next call.
+  if (access.is_constant && target_->constant_bytes > machine.l3_bytes &&
+      access.bytes > static_cast<double>(machine.l2_bytes) / 4) {
+    return (bytes / kMemoryBandwidth) + (runs * kStreamStart);
+  }
   if (access.bytes <= static_cast<double>(machine.l2_bytes) / 4)
     return (bytes / kL2Bandwidth) + runs;
   const bool fits_l3 = access.bytes <= static_cast<double>(machine.l3_bytes) / 2;

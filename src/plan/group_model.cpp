@@ -127,6 +127,7 @@ GroupModel::Member GroupModel::describe(const TiledStage& tiled) const {
     if (shortcut && !target_->is_intermediate(load->buffer) && !ir::contains(shortcut, load))
       continue;
     Access access = describe_access(target_->graph, load, vars);
+    access.is_constant = target_->prepared.contains(load->buffer);
     const auto same = std::ranges::find(member.accesses, load->buffer, &Access::buffer);
     if (same == member.accesses.end()) {
       member.accesses.push_back(std::move(access));

@@ -45,6 +45,7 @@ class GroupModel {
     std::vector<double> shape;
     double bytes = 0;
     int producer = -1;  ///< A member, or -1.
+    bool is_constant = false;
   };
   struct Member {
     const TiledStage* tiled = nullptr;

@@ -212,6 +212,7 @@ class StageLoops {
       sweep_rows(others);
     } else {
       block_columns(columns, others);
+      decide_result_prefetch();
     }
   }
 
@@ -271,6 +272,7 @@ class StageLoops {
       return;
     }
 
+    if (is_reused) decide_lookahead(columns);
     const auto l2 = static_cast<double>(target_.machine.l2_bytes);
     const double panel_bytes = bytes * static_cast<double>(tile_width());
     double steps = inner_steps();
@@ -292,7 +294,8 @@ class StageLoops {
       if (!nest_.registers.instruction.empty()) chunk = round_up(chunk, ir::TileInstruction::kSide);
       steps = static_cast<double>(chunk) * inside;
     }
-    const double percent = pick("block", 50, {25, 75, 12, 3, 150, 800});
+    const double percent =
+        pick("block", nest_.registers.prefetches_block ? 12 : 50, {25, 50, 75, 12, 3, 150, 800});
     double room = percent / 100 * l2 / (steps * bytes);
     for (size_t i = nest_.order.size(); i-- > 0;) {
       const int axis = nest_.order[i];
@@ -307,6 +310,30 @@ class StageLoops {
     std::ranges::reverse(tiles());
     if (chunk > 0) tiles().push_back({spatial_, chunk});
     if (is_reused) block_rows();
+  }
+
+  /// The first rows to pass over a block of weights would wait for memory, and the others leave it
+  /// idle. So all of them fetch the next block, a little at each turn.
+  void decide_lookahead(const ir::Exprs& columns) {
+    RegisterTile& tile = nest_.registers;
+    const bool has_weights = std::ranges::any_of(columns, [&](const Expr& load) {
+      return is_panel(load) && target_.prepared.contains(load->buffer);
+    });
+    if (!has_weights || tile.steps == 1 || target_.prepared.contains(stage_.outputs[0])) return;
+    const bool pays = target_.constant_bytes > target_.machine.l2_bytes * target_.machine.threads;
+    tile.prefetches_block = target_.decisions.pick_flag(stage_.name(), "lookahead", pays);
+    if (tile.prefetches_block) tile.prefetch_bytes = 0;
+  }
+
+  /// A short product spends much of its time on its results, whose rows the hardware cannot
+  /// foresee.
+  void decide_result_prefetch() {
+    const double bytes = graph::sample_bytes(target_.graph, stage_.outputs[0]);
+    if (nest_.registers.rows.empty() || bytes <= static_cast<double>(target_.machine.l2_bytes) / 4)
+      return;
+    const double steps = inner_steps();
+    nest_.registers.prefetches_results =
+        target_.decisions.pick_flag(stage_.name(), "results", steps >= 32 && steps <= 1024);
   }
 
   /// The other way round: one panel stays in L1 while a block of rows passes over it.

@@ -22,7 +22,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Winograd, stage, outputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Tile, axis, size, joined)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RegisterTile, vector_axis, lanes, vectors, rows,
                                                 unrolled_inner, prefetch_bytes, streams, steps,
-                                                instruction)
+                                                instruction, prefetches_block, prefetches_results)
 
 // Nests and levels hold each other.
 void to_json(json& out, const Nest& nest);

@@ -83,6 +83,10 @@ struct RegisterTile {
   int steps = 1;           ///< How many steps of the last inner loop each of its turns takes.
   /// The name of the instruction that folds the whole tile: a warp's on a device, or one of AMX.
   std::string instruction;
+  /// Whether the tiles that pass over one block of panels share out prefetching the next.
+  bool prefetches_block = false;
+  /// Whether it prefetches, before its inner loops, what its results will load and store.
+  bool prefetches_results = false;
 };
 
 /// Who takes the tiles of a level.

@@ -32,7 +32,11 @@ class Planner {
       : graph_(graph),
         machine_(machine),
         decisions_(decisions),
-        target_{graph, machine, prepared_, decisions, fuse} {}
+        target_{graph, machine, prepared_, decisions, fuse} {
+    for (const graph::Port& port : graph.constants) {
+      target_.constant_bytes += static_cast<int64_t>(graph::sample_bytes(graph, port.buffer));
+    }
+  }
 
   Plan run() {
     for (const std::string& name : stage_names(graph_)) fold_long_softmax(name);
@@ -109,6 +113,7 @@ class Planner {
     for (const ir::Buffer& output : stage.outputs) trial.outputs.push_back({output->name, output});
     Decisions by_the_model;
     Planner planner(trial, machine_, by_the_model, target_.fuses);
+    planner.target_.constant_bytes = target_.constant_bytes;
     if (outputs > 0) planner.use_winograd(stage.name(), outputs);
     planner.tile_and_fuse();
     return planner.cycles_;

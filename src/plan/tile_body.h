@@ -29,4 +29,12 @@ ir::Stmt emit_shortcut_tile(const TileContext& context, const TileShape& shape);
 ir::Stmt emit_prefetches(const TileContext& context, const TileShape& shape,
                          const ir::Exprs& values, const ir::Expr& axis, const ir::Expr& limit);
 
+/// For RegisterTile::prefetches_block, in the turn that starts at `position` of the last inner
+/// axis.
+ir::Stmt emit_block_prefetches(const TileContext& context, const TileShape& shape,
+                               const ir::Expr& position);
+
+/// For RegisterTile::prefetches_results.
+ir::Stmt emit_result_prefetches(const TileContext& context, const TileShape& shape);
+
 }  // namespace einforge::plan

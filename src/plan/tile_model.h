@@ -29,6 +29,7 @@ struct Target {
   const graph::BufferSet& prepared;
   Decisions& decisions;
   bool fuses = true;
+  int64_t constant_bytes = 0;  ///< Of the whole program, which decides where each call finds them.
 
   /// Whether each call computes `buffer`.
   [[nodiscard]] bool is_intermediate(const ir::Buffer& buffer) const {

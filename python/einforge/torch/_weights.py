@@ -26,6 +26,8 @@ def refresh() -> None:
 @dataclass
 class _Prepared:
     kernel: _plugin.Kernel
+    # Batch norm's statistics and fused optimisers' steps change without a new version.
+    sample: Callable[[], list[int]]
     marks: tuple[list[int], list[int]]  # Each weight's version, and a digest of a few elements.
     changes: list[int]  # For how many calls in a row each has been new.
     watches: list[Any] = field(default_factory=list)
@@ -71,8 +73,6 @@ class PreparedKernels:
         except RuntimeError:  # A tensor made under inference_mode() counts no writes.
             self._thaw([weight.is_inference() for weight in fixed])
             return None
-        # Batch norm's statistics and fused optimisers' steps are not counted either.
-        marks = versions, _plugin.sample_digests(fixed)
         key = tuple([weight.data_ptr() for weight in fixed])
         known = self._prepared.get(key)
         if known is None:
@@ -82,8 +82,10 @@ class PreparedKernels:
                 if like
                 else self._build(weights, self._fixed, inputs)
             )
-            self._remember(key, fixed, _Prepared(kernel, marks, []))
+            sample = _plugin.watch(fixed)
+            self._remember(key, fixed, _Prepared(kernel, sample, (versions, sample()), []))
             return kernel
+        marks = versions, known.sample()
         if known.marks == marks:
             known.changes = []
             return known.kernel

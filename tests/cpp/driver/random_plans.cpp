@@ -79,6 +79,8 @@ plan::RegisterTile random_registers(const graph::Stage& stage, Dice& dice) {
   }
   tile.unrolled_inner = dice.one_in(4) ? dice.below(stage.inner.size() + 1) : 0;
   tile.prefetch_bytes = dice.among({0, 0, 64, 1024});
+  tile.prefetches_block = tile.prefetch_bytes != 0;
+  tile.prefetches_results = tile.prefetch_bytes == 64;
   tile.steps = dice.among({1, 1, 2, 3});
   tile.streams = dice.one_in(4);
   if (const auto cases = plan::case_axis(stage); cases && !dice.one_in(4)) {

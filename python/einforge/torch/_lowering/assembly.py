@@ -55,6 +55,8 @@ def _concatenate(call: Call, tensors: Sequence[Value | None], d: int = 0) -> Val
 
 @rule("constant_pad_nd")
 def _pad(call: Call, x: Value, widths: Sequence[Size], number: Any = 0) -> Value:
+    if all(width == 0 for width in widths):
+        return x
     statement = call.statement(_like(x, call.shape))
     indices, inside = list(statement.indices), []
     for k in range(len(widths) // 2):

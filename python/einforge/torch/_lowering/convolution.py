@@ -97,7 +97,7 @@ def _convolution(
     windows = windows_of(long[2:], short[2:], w.shape[2:], stride, padding, dilation)
     total = (_spread if transposed else _gather)(call, x, w, windows, groups)
     if bias is None:
-        return total if total.dtype == call.dtype else call.program.store(total, dtype=call.dtype)
+        return call.program.convert(total, call.dtype)
     bias = reshape(bias, [*bias.shape, *[1] * len(windows)]).to(total.dtype)
     return compute(call.program, "{0} + {1}", [total, bias], call.shape, call.dtype)
 

@@ -257,7 +257,7 @@ def _masked_fill(call: Call, x: Value, mask: Value, filling: Any) -> Value:
 
 @rule("_to_copy prims.convert_element_type")
 def _convert(call: Call, x: Value, *_: Any, **__: Any) -> Value:
-    return x if x.dtype == call.dtype else call.program.store(x, dtype=call.dtype)
+    return call.program.convert(x, call.dtype)
 
 
 @rule("copy fill.Tensor")

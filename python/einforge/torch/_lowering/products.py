@@ -3,7 +3,7 @@
 from typing import Any
 
 from einforge.torch._lowering.indexing import dense, refine
-from einforge.torch._lowering.pointwise import apply, compute
+from einforge.torch._lowering.pointwise import compute
 from einforge.torch._lowering.rules import Call, rule
 from einforge.torch._lowering.values import Value, literal, working_type
 from einforge.torch._lowering.views import reshape
@@ -23,8 +23,7 @@ def _multiply(call: Call, a: Value, b: Value) -> Value:
 
 @rule("mm bmm mv dot _int_mm", prepared=(0, 1))
 def _product(call: Call, a: Value, b: Value) -> Value:
-    total = _multiply(call, a, b)
-    return total if total.dtype == call.dtype else apply(call, "{0}", total)
+    return call.program.convert(_multiply(call, a, b), call.dtype)
 
 
 @rule("addmm baddbmm addmv", prepared=(1, 2))

@@ -19,7 +19,7 @@ from einforge.torch._lowering.indexing import (
     whole,
 )
 from einforge.torch._lowering.sizes import Size, Sizes, product, spell
-from einforge.torch._lowering.values import Value, convert, name_of
+from einforge.torch._lowering.values import Value, name_of
 
 _TENSOR = re.compile(r"(\w+)\[")
 
@@ -58,10 +58,15 @@ class Statement:
         """Adds one to reduce over a part of `extent`."""
         return (self._axis("R", extent, f"range({begin}, {end})"),)
 
-    def assign(self, text: str, dtype: Any, operator: str = "=") -> Value:
-        """`text` must have that dtype."""
-        name = self._program.new_name()
-        self._add(name, f"{name}[{', '.join(self._axes)}] {operator} {text}")
+    def assign(self, text: str, dtype: Any, operator: str = "=", *, is_new: bool = False) -> Value:
+        """`text` must have that dtype. Unless it `is_new`, an equal statement's tensor serves."""
+        definition = f"[{', '.join(self._axes)}] {operator} {text}"
+        key, known = (definition, *self._ranges), self._program.names
+        if is_new or (name := known.get(key)) is None:
+            name = self._program.new_name()
+            self._add(name, name + definition)
+            if not is_new:
+                known[key] = name
         dims, places = self._dims, self._places
 
         def at(indices: Sequence[Index]) -> str:
@@ -101,6 +106,7 @@ class Program:
         self.sizes = sizes
         self.lines: list[Line] = []
         self.declarations: dict[str, str] = {}
+        self.names: dict[tuple[str, ...], str] = {}  # By the text of their statements.
         self.subject = "t"  # What the next tensors are named after.
         self.has_gathers = False  # Or scatters: whether data can make a run fail.
         self._count = 0
@@ -129,10 +135,17 @@ class Program:
     def statement(self, dims: Sequence[Dim]) -> Statement:
         return Statement(self, dims)
 
-    def store(self, value: Value, dims: Sequence[Dim] | None = None, dtype: Any = None) -> Value:
-        statement = self.statement(value.dims if dims is None else dims)
-        text = convert(value.at(statement.indices), value.dtype, dtype or value.dtype)
-        return statement.assign(text, dtype or value.dtype)
+    def convert(self, value: Value, dtype: Any) -> Value:
+        """Unlike Value.to(), it is done once, however many read it."""
+        if value.dtype == dtype:
+            return value
+        statement = self.statement(value.dims)
+        return statement.assign(value.read(statement.indices, dtype), dtype)
+
+    def store(self, value: Value, dims: Sequence[Dim]) -> Value:
+        """A copy that nothing shares, which the last line defines."""
+        statement = self.statement(dims)
+        return statement.assign(value.at(statement.indices), value.dtype, is_new=True)
 
     def store_whole(self, value: Value) -> Value:
         """A new tensor with one subscript for each dimension, which a gather or a scatter needs."""

@@ -45,9 +45,7 @@ def spread(program: Program, x: Value, dims: Sequence[int]) -> tuple[Value, Valu
 
 
 def _finish(call: Call, x: Value) -> Value:
-    return reshape(
-        x if x.dtype == call.dtype else call.program.store(x, dtype=call.dtype), call.shape
-    )
+    return reshape(call.program.convert(x, call.dtype), call.shape)
 
 
 def _simple(operator: str) -> Callable[..., Value]:
