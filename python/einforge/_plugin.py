@@ -131,6 +131,13 @@ def describe(
     return Signature(_native.call("describe_program", *_program(text, inputs, outputs, gradients)))
 
 
+def twins(
+    text: str, inputs: Mapping[str, str], outputs: Sequence[str], gradients: Sequence[Sequence[int]]
+) -> list[int]:
+    """For each output, the position of the first that is seen to have the same values."""
+    return list(_native.call("twin_outputs", *_program(text, inputs, outputs, gradients)))
+
+
 def compile(
     text: str,
     inputs: Mapping[str, str],

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include "api/kernel_access.h"
 #include "api/planning.h"
 #include "driver/blueprint.h"
+#include "graph/copies.h"
 #include "runtime/view.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -32,6 +34,21 @@ std::pair<frontend::Interface, frontend::Outline> Plugin::outline(std::string_vi
 runtime::Signature Plugin::describe(const Request& request) {
   const WarningCollector left_to_compile;
   return driver::signature_of(graph_of(request, request.options));
+}
+
+std::vector<int64_t> Plugin::twins(const Request& request) {
+  const WarningCollector left_to_compile;
+  const graph::Graph graph = graph_of(request, request.options);
+  const auto position = [&](const ir::Buffer& buffer) {
+    return std::ranges::find(graph.outputs, buffer, &graph::Port::buffer) - graph.outputs.begin();
+  };
+  std::vector<int64_t> firsts(graph.outputs.size());
+  std::iota(firsts.begin(), firsts.end(), 0);
+  for (const graph::Stage& stage : graph.stages) {
+    const int64_t own = position(stage.outputs[0]);
+    if (own < std::ssize(firsts)) firsts[own] = std::min(own, position(graph::copied_by(stage)));
+  }
+  return firsts;
 }
 
 Kernel Plugin::compile(const Request& request) {

@@ -30,6 +30,8 @@ struct EINFORGE_API Plugin {
   static std::pair<frontend::Interface, frontend::Outline> outline(std::string_view text);
   /// Checks the program, but plans nothing.
   static runtime::Signature describe(const Request& request);
+  /// For each output, the position of the first that is seen to have the same values.
+  static std::vector<int64_t> twins(const Request& request);
   /// It keeps no copy of its constants as they were given, and so cannot be saved.
   static Kernel compile(const Request& request);
   /// The same plan, with other constants of the same types.

@@ -104,6 +104,13 @@ Value describe_program(Arguments& arguments) {
   return describe_signature(Plugin::describe(read_program(arguments)));
 }
 
+/// (program...) -> [position]
+Value twin_outputs(Arguments& arguments) {
+  std::vector<Value> firsts;
+  for (const int64_t first : Plugin::twins(read_program(arguments))) firsts.emplace_back(first);
+  return Value(firsts);
+}
+
 /// (program..., backend, tune, trials, trusts records, is generated, [name, constant],
 /// [name, sample]) -> (as describe_fully(), warnings)
 Value compile_for_plugin(Arguments& arguments) {
@@ -138,4 +145,5 @@ Value watch(Arguments& arguments) {
 EINFORGE_FFI_EXPORT(compile_for_plugin)
 EINFORGE_FFI_EXPORT(describe_program)
 EINFORGE_FFI_EXPORT(outline)
+EINFORGE_FFI_EXPORT(twin_outputs)
 EINFORGE_FFI_EXPORT(watch)

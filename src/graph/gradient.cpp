@@ -49,7 +49,11 @@ class Differentiator {
       if (flows_.contains(stage.outputs[0])) reverse(stage, total_for(stage.outputs[0]));
     }
     graph_.outputs.clear();
-    for (const Port& input : wanted) add_output(input);
+    for (const Port& input : wanted) {
+      const auto twin = std::ranges::find_if(
+          wanted, [&](const Port& other) { return flow_alike(other.buffer, input.buffer); });
+      add_output(input, &*twin == &input ? nullptr : graph_.outputs[twin - wanted.begin()].buffer);
+    }
     keep_needed();
     graph_.origin.text.insert(0, "# The gradient of:\n");
     for (auto& entry : graph_.origin.lines) ++entry.second;
@@ -327,11 +331,22 @@ class Differentiator {
     return ir::cast(ir::kInt64, turn);
   }
 
-  void add_output(const Port& input) {
+  /// As for the two sides of a sum.
+  bool flow_alike(const Buffer& a, const Buffer& b) {
+    const auto is_same = [](const Flow& x, const Flow& y) {
+      return vars_of(x.axes) == vars_of(y.axes) && x.partial.load->args == y.partial.load->args &&
+             x.partial.value == y.partial.value && x.partial.condition == y.partial.condition;
+    };
+    return a->type == b->type && a->shape == b->shape &&
+           std::ranges::equal(flows_[a], flows_[b], is_same);
+  }
+
+  /// `twin`, if not null, is an earlier output that has the same values.
+  void add_output(const Port& input, const Buffer& twin) {
     const std::string name = graph_.fresh_name("grad_" + input.name);
-    Buffer total = total_for(input.buffer);
+    Buffer total = twin ? twin : total_for(input.buffer);
     Stage& last = graph_.stages.back();
-    if (total->type == input.buffer->type) {
+    if (!twin && total->type == input.buffer->type) {
       total = last.outputs[0] = ir::make_buffer(name, total->type, total->shape);
     } else {
       const std::vector<Axis> axes = axes_over(total);

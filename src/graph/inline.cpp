@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "graph/analysis.h"
+#include "graph/copies.h"
 #include "graph/optimize.h"
 #include "ir/traverse.h"
 
@@ -117,6 +118,37 @@ void inline_maps(Graph& graph) {
     }
   }
   remove_dead_stages(graph);
+}
+
+void remove_output_copies(Graph& graph) {
+  const Uses uses(graph);
+  BufferSet computed;
+  std::unordered_map<ir::Buffer, ir::Buffer> homes;
+  BufferSet copies;
+  for (const Stage& stage : graph.stages) {
+    const ir::Buffer& result = stage.outputs[0];
+    const ir::Buffer source = copied_by(stage);
+    if (computed.contains(source) && !uses.outputs.contains(source) &&
+        !uses.overwritten.contains(result) &&
+        std::ranges::count(graph.outputs, result, &Port::buffer) > 0 &&
+        homes.emplace(source, result).second) {
+      copies.insert(result);
+    } else if (!uses.prepared.contains(result) && !(stage.target && graph.updated_input(result))) {
+      computed.insert(stage.outputs.begin(), stage.outputs.end());
+    }
+  }
+  std::erase_if(graph.stages,
+                [&](const Stage& stage) { return copies.contains(stage.outputs[0]); });
+  ir::Rewriter redirect([&](const Expr& e) {
+    const auto home = homes.find(e->buffer);
+    return home == homes.end() ? e : ir::with_buffer(e, home->second, e->args);
+  });
+  for (size_t i = 0; i < graph.stages.size() && !homes.empty(); ++i) {
+    graph.stages[i].map_exprs(std::ref(redirect));
+    for (ir::Buffer& output : graph.stages[i].outputs) {
+      if (homes.contains(output)) output = homes.at(output);
+    }
+  }
 }
 
 void fuse_epilogues(Graph& graph) {

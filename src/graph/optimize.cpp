@@ -175,6 +175,7 @@ void optimize(Graph& graph) {
   narrow_guards(graph);
   order_contractions(graph);
   fuse_epilogues(graph);
+  remove_output_copies(graph);
   fold_dimensions(graph);
   widen_running_sums(graph);
   remove_dead_stages(graph);

@@ -33,6 +33,9 @@ void fold_dimensions(Graph& graph);
 /// Substitutes maps into their readers where that adds little work.
 void inline_maps(Graph& graph);
 
+/// Where an output only copies an intermediate, has that computed in its place.
+void remove_output_copies(Graph& graph);
+
 /// Makes the one elementwise reader of a reduction part of its results.
 void fuse_epilogues(Graph& graph);
 

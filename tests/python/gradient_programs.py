@@ -14,6 +14,7 @@ BINARY = "pow atan2 hypot max min fmax fmin fdim copysign fmod remainder"
 PROGRAMS = {
     "linear": ("y[B, N] +=! x[B, K] * w[N, K]", {"x": (3, 5), "w": (4, 5)}),
     "broadcast": ("y[I, J] = x[I, J] / b[J] - s[] * x[I, J]", {"x": (3, 4), "b": (4,), "s": ()}),
+    "residual": ("h[I] = x[I] + r[I]; y[I] = sin(h[I] + u[I])", {"x": (3,), "r": (3,), "u": (3,)}),
     "gram": ("y[I, J] +=! x[I, K] * x[J, K]", {"x": (3, 4)}),
     "diagonal": ("y[I] = x[I, I] * x[2, I]", {"x": (4, 4)}),
     "reverse_and_stride": ("y[I] = x[9 - 3 * I] * x[2 * I + 1] where I in 4", {"x": (11,)}),

@@ -39,7 +39,17 @@ def assert_same_gradients(got, want, inputs):
 
 
 @pytest.mark.parametrize(
-    "name", ["linear", "guard", "gather", "strided_window", "max_pool", "min_plus", "scatter_add"]
+    "name",
+    [
+        "linear",
+        "residual",
+        "guard",
+        "gather",
+        "strided_window",
+        "max_pool",
+        "min_plus",
+        "scatter_add",
+    ],
 )
 def test_gradcheck_and_opcheck(name, device):
     named = arrays_of(name)
@@ -82,6 +92,14 @@ def test_names_keywords_several_outputs_and_strides():
     assert_close(places, x.T.argmin(1).int())
     assert_close(function(w, x.T)[0], (x.T * 2 * w).sum())
     assert_close(op(LINEAR)(w=x, x=x[:2]), x[:2] @ x.T)
+
+
+def test_the_sides_of_a_sum_share_one_gradient():
+    x, r, u = inputs = leaves(5, 5, 5)
+    y = op("y[I] = exp(x[I] + r[I] + u[4 - I])")(x, r, u)
+    got = torch.autograd.grad(y.sum(), inputs)
+    assert got[0] is got[1]
+    assert_close(got, torch.autograd.grad((x + r + u.flip(0)).exp().sum(), inputs))
 
 
 def test_a_scatter_gives_a_new_tensor():

@@ -11,6 +11,7 @@ from einforge import _plugin
 from einforge._errors import Error
 from einforge._options import listed_names, planning, to_text
 from einforge.torch._operator import Definition, operator_of
+from einforge.torch._tensors import device_of
 
 
 def op(
@@ -99,18 +100,22 @@ def _remember(ctx: Any, encoded: str, inputs: Sequence[Any], outputs: Sequence[A
 
 
 @functools.lru_cache(1024)
-def _derivative(encoded: str, needed: tuple[bool, ...]) -> str:
+def _derivative(encoded: str, wrt: tuple[int, ...]) -> str:
     definition = operator_of(encoded).definition
-    wrt = [i for i, is_needed in enumerate(needed) if is_needed]
     return definition._replace(gradients=[*definition.gradients, wrt]).encode()
 
 
 def _differentiate(ctx: Any, needed: Sequence[bool], seeds: Sequence[Any]) -> list[Any]:
     real = [seed for seed, is_real in zip(seeds, ctx.are_real, strict=True) if is_real]
-    encoded, keywords = _derivative(ctx.encoded, tuple(needed)), ctx.keywords
-    tensors = [*ctx.saved_tensors, *real]
-    found = iter(_gradient(tensors, encoded, " ".join(keywords), [*keywords.values()]))
-    return [next(found) if is_needed else None for is_needed in needed]
+    tensors, keywords = [*ctx.saved_tensors, *real], ctx.keywords
+    wrt = tuple(i for i, is_needed in enumerate(needed) if is_needed)
+    # The two sides of a sum get one tensor, as they do in PyTorch.
+    firsts = [wrt[k] for k in operator_of(_derivative(ctx.encoded, wrt)).twins(tensors)]
+    distinct = tuple(dict.fromkeys(firsts))
+    encoded = _derivative(ctx.encoded, distinct)
+    found = _gradient(tensors, encoded, " ".join(keywords), [*keywords.values()])
+    gradients = {i: found[distinct.index(first)] for i, first in zip(wrt, firsts, strict=True)}
+    return [gradients.get(i) for i in range(len(needed))]
 
 
 def _run_gradient(tensors: Any, encoded: str, names: str, values: Any) -> list[Any]:
@@ -119,8 +124,7 @@ def _run_gradient(tensors: Any, encoded: str, names: str, values: Any) -> list[A
 
 def _pretend_gradient(tensors: Any, encoded: str, names: str, values: Any) -> list[Any]:
     wrt = [tensors[i] for i in operator_of(encoded).definition.gradients[-1]]
-    device = next((t.device for t in tensors if not t.is_cpu), torch.device("cpu"))
-    return [torch.empty(tensor.shape, dtype=tensor.dtype, device=device) for tensor in wrt]
+    return [torch.empty(x.shape, dtype=x.dtype, device=device_of(tensors)) for x in wrt]
 
 
 def _remember_gradient(ctx: Any, inputs: Any, output: Any) -> None:

@@ -10,10 +10,12 @@ import torch
 
 from einforge import _plugin
 from einforge._device import synchronize
-from einforge.torch._tensors import backend_of, dtype_name
+from einforge.torch._tensors import backend_of, device_of, dtype_name
 
 # A dimension of an input, by their positions.
 Place = tuple[int, int]
+# The dtype and shape of each input.
+Types = tuple[tuple[Any, Any], ...]
 
 
 class Definition(NamedTuple):
@@ -56,12 +58,12 @@ class Operator:
         self._last_sizes: dict[Place, int] = {}
         self._kernels: dict[Any, _plugin.Kernel] = {}
         self._find = functools.lru_cache(256)(self._kernel_for)
+        self._known_twins = functools.lru_cache(256)(self._twins_for)
         self._lock = threading.Lock()
 
     def __call__(self, tensors: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
-        device = next((t.device for t in tensors if not t.is_cpu), torch.device("cpu"))
-        types = tuple((t.dtype, t.shape) for t in tensors[: len(self.definition.inputs)])
-        kernel = self._find(types, device)
+        device = device_of(tensors)
+        kernel = self._find(self._types_of(tensors), device)
         given = [tensor.resolve_neg() for tensor in tensors]
         for name in self._updated:
             i = self.definition.inputs.index(name)
@@ -79,8 +81,28 @@ class Operator:
             synchronize(backend_of(device))
         return results
 
-    def describe(self, tensors: Sequence[Any]) -> _plugin.Signature:
-        """For tensors whose sizes may be symbolic."""
+    def pretend(self, tensors: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+        """Empty results of the right shapes, for tracing."""
+        signature = _plugin.describe(*self._traced_program(self._types_of(tensors)))
+        return [
+            torch.empty(result.shape, dtype=getattr(torch, result.dtype), device=device_of(tensors))
+            for result in signature.results(tensors, keywords, torch.sym_min, torch.sym_max)
+        ]
+
+    def twins(self, tensors: Sequence[Any]) -> list[int]:
+        """For each result, the position of the first that is sure to be equal."""
+        types = self._types_of(tensors)
+        is_symbolic = any(isinstance(size, torch.SymInt) for _, shape in types for size in shape)
+        return (self._twins_for if is_symbolic else self._known_twins)(types)
+
+    def _types_of(self, tensors: Sequence[Any]) -> Types:
+        return tuple((t.dtype, t.shape) for t in tensors[: len(self.definition.inputs)])
+
+    def _twins_for(self, types: Types) -> list[int]:
+        return _plugin.twins(*self._traced_program(types))
+
+    def _traced_program(self, types: Types) -> Any:
+        """Each symbolic size gets a name."""
         symbols: dict[Any, str] = {}
 
         def dimension(size: Any) -> str:
@@ -89,17 +111,8 @@ class Operator:
             name = symbols.setdefault(size.node.expr, f"size_{len(symbols)}")
             return f"{name}:{2 if size.node.hint is None else size.node.hint}"
 
-        shapes = [[*map(dimension, t.shape)] for t in tensors[: len(self.definition.inputs)]]
-        return _plugin.describe(*self._program([t.dtype for t in tensors], shapes))
-
-    def pretend(self, tensors: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
-        """Empty results of the right shapes, for tracing."""
-        device = next((t.device for t in tensors if not t.is_cpu), torch.device("cpu"))
-        results = self.describe(tensors).results(tensors, keywords, torch.sym_min, torch.sym_max)
-        return [
-            torch.empty(result.shape, dtype=getattr(torch, result.dtype), device=device)
-            for result in results
-        ]
+        shapes = [[*map(dimension, shape)] for _, shape in types]
+        return self._program([dtype for dtype, _ in types], shapes)
 
     def _program(self, dtypes: Sequence[Any], shapes: Sequence[Sequence[str]]) -> Any:
         program, names, outputs, *_, gradients = self.definition
@@ -109,7 +122,7 @@ class Operator:
         }
         return program, inputs, outputs, gradients
 
-    def _kernel_for(self, types: Sequence[tuple[Any, Any]], device: Any) -> _plugin.Kernel:
+    def _kernel_for(self, types: Types, device: Any) -> _plugin.Kernel:
         """A size that has changed is named from then on, as the batch is from the start."""
         sizes = {(i, d): n for i, (_, shape) in enumerate(types) for d, n in enumerate(shape)}
         if sizes.keys() - self._ties.keys() or self._ties.keys() - sizes.keys():
