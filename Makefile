@@ -30,6 +30,7 @@ test-full: test
 	  $(PYTEST) tests/python/test_random_programs.py tests/python/test_tir_random_lifts.py
 	RANDOM_SCHEDULES=1000:4000 $(PYTEST) tests/python/test_random_schedules.py
 	RANDOM_DEVICE_SCHEDULES=1000:1300 $(PYTEST) tests/python/test_tir_devices.py
+	RANDOM_MODELS=40:200 $(PYTEST) tests/python/test_torch_random.py
 	EINFORGE_RANDOM_PLANS=80 EINFORGE_RANDOM_NESTS=2000 $(CTEST) --timeout 3600 -R 'driver|tune|analysis'
 	cmake --workflow --preset sanitize
 

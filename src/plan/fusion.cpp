@@ -34,6 +34,7 @@ class Grouper {
       if (reader != nullptr) nodes_[owner].panels.push_back(i);
       nodes_[owner].is_pinned |= !target.fuses || stages[i].is_root || stages[i].is_shared_pack ||
                                  stage.kind == graph::StageKind::Update ||
+                                 overwritten.contains(stage.outputs[0]) ||
                                  graph::reads_any(stage, overwritten);
       for (const ir::Expr& load : stage.loads()) {
         const auto producer = producers.find(load->buffer);

@@ -19,7 +19,7 @@ B = np.arange(20, dtype="float32").reshape(4, 5)
 
 def test_public_surface():
     public = [name for name in dir(einforge) if not name.startswith("_")]
-    assert public == [
+    assert [name for name in public if name != "torch"] == [
         "DeviceArray",
         "Error",
         "Kernel",
@@ -27,6 +27,7 @@ def test_public_surface():
         "ScheduleError",
         "compile",
         "einsum",
+        "grad",
         "load",
         "ops",
         "register_extern",
@@ -35,6 +36,7 @@ def test_public_surface():
         "tir",
         "to_device",
     ]
+    assert einforge.torch.__all__ == ["CustomOp", "Fallback", "Report", "backend", "op", "refresh", "report"]
     methods = [name for name in dir(einforge.Kernel) if not name.startswith("_")]
     assert methods == ["explain", "plan", "save", "source"]
     assert einforge.__version__ == importlib.metadata.version("einforge")

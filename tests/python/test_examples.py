@@ -17,6 +17,8 @@ PAGES = [
     "passes",
     "externs",
     "devices",
+    "pytorch",
+    "gradients",
 ]
 
 

@@ -135,8 +135,8 @@ def test_any_damage_is_reported(path):
 
 
 def test_a_newer_format_is_refused_by_name(path):
-    path.write_bytes(b"einforge kernel 2\nanything")
-    with pytest.raises(einforge.Error, match="format version 2, and this einforge reads up to 1"):
+    path.write_bytes(b"einforge kernel 3\nanything")
+    with pytest.raises(einforge.Error, match="format version 3, and this einforge reads up to 2"):
         einforge.load(path)
 
 

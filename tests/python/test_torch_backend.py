@@ -289,6 +289,15 @@ def test_attention(kind, length, device):
     assert not report().fallbacks
 
 
+def test_a_scatters_target_is_ready_before_it():
+    def function(x, places):
+        weights = x.softmax(1)
+        return (weights * 2).index_add(0, places, x), weights.log()
+
+    x, places = torch.randn(64, 300), torch.arange(64) // 2
+    close(compiled(function)(x, places), function(x, places))
+
+
 def test_control_flow_and_sizes_from_data():
     def function(x):
         y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,))

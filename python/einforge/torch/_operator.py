@@ -124,9 +124,7 @@ class Operator:
 
     def _kernel_for(self, types: Types, device: Any) -> _plugin.Kernel:
         """A size that has changed is named from then on, as the batch is from the start."""
-        sizes = {(i, d): n for i, (_, shape) in enumerate(types) for d, n in enumerate(shape)}
-        if sizes.keys() - self._ties.keys() or self._ties.keys() - sizes.keys():
-            sizes = {}  # The ranks are not the program's, which the compiler will say or allow.
+        sizes = {(i, d): types[i][1][d] for i, d in self._ties if d < len(types[i][1])}
         with self._lock:
             if not self.definition.is_static:
                 self._varying |= {
