@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import tvm_ffi
 from einforge._device_array import DeviceArray
 from einforge._errors import Error
 from einforge._numpy import from_dlpack, from_numpy, to_numpy
+from einforge._traced import Traced, first_traced
 
 _INT64 = range(-(2**63), 2**63)
 _ON_HOST = (1, 3, 11)  # DLPack's codes for the CPU, and for memory that CUDA or ROCm has pinned.
@@ -20,6 +21,8 @@ def to_tensor(value: Any, title: str, *, written: bool = False) -> Any:
     """`title` names the value in a refusal, as in "input 'x'"."""
     if type(value) is DeviceArray:
         return value.__tvm_ffi_object__()
+    if type(value) is Traced:
+        return value.tensor
     if isinstance(value, np.generic) and not written:
         value = np.asarray(value)
     if not hasattr(value, "__dlpack__"):
@@ -53,11 +56,13 @@ def _is_on_host(array: Any) -> bool:
     return array.__dlpack_device__()[0] in _ON_HOST
 
 
-def to_callers_type(result: Any, arguments: Iterable[Any]) -> Any:
+def to_callers_type(result: Any, arguments: Sequence[Any]) -> Any:
     """`result` as the kind of array that the first of `arguments` in its place is."""
     if not isinstance(result, tvm_ffi.Tensor):
         return result  # TVM-FFI has done it, as it does for PyTorch.
     on_host = _is_on_host(result)
+    if not on_host and (traced := first_traced(arguments)) is not None:
+        return Traced(result, traced.sizes_of)
     for argument in arguments:
         if on_host and isinstance(argument, np.ndarray):
             break

@@ -1,7 +1,7 @@
 """From text to kernels."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from einforge._arrays import to_callers_type, to_tensor
 from einforge._errors import Error
 from einforge._kernel import Kernel
 from einforge._options import flatten, listed_names, planning, to_array, to_declaration, to_text
+from einforge._traced import Traced
 
 
 def compile(
-    program: str,
+    program: str | Callable[..., Any],
     inputs: Mapping[str, Any],
     *,
     constants: Mapping[str, Any] | None = None,
@@ -24,10 +25,11 @@ def compile(
     plan: str | os.PathLike[str] | None = None,
     debug: bool = False,
 ) -> Kernel:
-    """Compile a program in the einsum language.
+    """Compile a program in the einsum language, or a function that calls operators and kernels.
 
     Args:
-        program: Such as `"y[M, N] +=! a[M, K] * b[K, N]"`.
+        program: Such as `"y[M, N] +=! a[M, K] * b[K, N]"`. A function is called once, with a
+            stand-in for each input, and the other arrays that it uses become constants.
         inputs: Names, in call order, each with a sample array, a type such as
             `"float32[rows:48, 24]"`, or `{"dtype": ..., "shape": ...}`.
         constants: Names with arrays whose values are fixed. They are copied, and may be packed.
@@ -43,13 +45,19 @@ def compile(
         ProgramError: For a mistake in the text.
         Error: For any other bad argument or setting.
     """
-    flat: list[Any] = [to_text(program, "program"), to_text(backend, "backend")]
-    flat += *planning(plan, tune), int(bool(debug))
+    flat: list[Any] = [to_text(backend, "backend"), *planning(plan, tune), int(bool(debug))]
     flat += flatten(inputs, "input", to_declaration)
     flat += flatten({} if constants is None else constants, "constant", to_array)
     names = listed_names(outputs, "outputs")
     flat += len(names), *names
-    return Kernel(_native.Compiled(*_native.invoke(_native.compile, flat)))
+    if not callable(program):
+        flat.insert(0, to_text(program, "program"))
+        return Kernel(_native.Compiled(*_native.invoke(_native.compile, flat)))
+    stand_ins, sizes_of, finish = _native.call("trace", *flat)
+    returned = program(*(Traced(tensor, sizes_of) for tensor in stand_ins))
+    several = returned if isinstance(returned, tuple | list) else [returned]
+    results = [] if returned is None else [to_tensor(x, "the function's result") for x in several]
+    return Kernel(_native.Compiled(*_native.invoke(finish, results)))
 
 
 def grad(kernel: Kernel, wrt: str | Sequence[str] | None = None, *, tune: float = 0) -> Kernel:

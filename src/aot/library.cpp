@@ -40,7 +40,7 @@ std::set<std::string> missing_dots(const driver::Blueprint& blueprint, const Mac
   for (const driver::Variant& variant : blueprint.variants) {
     for (const ir::Expr& dot : ir::collect(ir::exprs_of(variant.planned.module.run), ir::Op::Dot)) {
       const std::string_view feature = ir::dot_instructions()[dot->integer].feature;
-      if (!machine.has(feature)) features.emplace(feature);
+      if (blueprint.machine.has(feature) && !machine.has(feature)) features.emplace(feature);
     }
   }
   return features;

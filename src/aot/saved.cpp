@@ -51,6 +51,7 @@ Json to_json(const Recipe& recipe) {
               {"backend", recipe.backend},
               {"debug", program.debug}};
   if (!program.gradients.empty()) fields["gradients"] = program.gradients;
+  if (program.updates_results) fields["updates_results"] = true;
   if (const auto& advice = recipe.advice) {
     fields["plan"] = {{"text", advice->plan}, {"isa", advice->isa}, {"threads", advice->threads}};
   }
@@ -93,6 +94,8 @@ void read_fields(std::string_view line, SavedKernel& saved) {
   if (fields.contains("gradients")) {
     saved.program.gradients = field<std::vector<std::vector<int>>>(fields, "gradients");
   }
+  saved.program.updates_results =
+      fields.contains("updates_results") && field<bool>(fields, "updates_results");
   saved.backend = field<std::string>(fields, "backend");
   if (const auto plan = fields.find("plan"); plan != fields.end()) {
     saved.advice = {field<std::string>(*plan, "text"), field<std::string>(*plan, "isa"),

@@ -28,6 +28,8 @@ struct Job {
   std::optional<int> threads;           ///< Overrides the default.
   bool debug = false;                ///< Checks every access, and describes the code to debuggers.
   const Backend* backend = nullptr;  ///< Set by job_for(). Null stands for the CPU.
+  /// Follows `constants`, or is empty. One that has an owner never changes, and need not be copied.
+  std::span<const std::shared_ptr<const void>> owners;
 };
 
 /// What can be said about a kernel without running it.

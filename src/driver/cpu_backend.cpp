@@ -13,8 +13,8 @@
 
 namespace einforge::driver {
 
-Built build_on_cpu(const std::shared_ptr<Blueprint>& blueprint,
-                   std::span<const DLTensor> constants) {
+Built build_on_cpu(const std::shared_ptr<Blueprint>& blueprint, std::span<const DLTensor> constants,
+                   std::span<const std::shared_ptr<const void>> owners) {
   std::map<std::string, std::shared_ptr<const runtime::Constants>> layouts;
   return build_variants(blueprint, [&](Variant& variant) {
     const Planned& planned = variant.planned;
@@ -23,7 +23,8 @@ Built build_on_cpu(const std::shared_ptr<Blueprint>& blueprint,
     auto& layout =
         layouts[blueprint->variants.size() > 1 ? identity_of(parts.dense.program).constants : ""];
     if (!layout)
-      layout = std::make_shared<runtime::Constants>(parts.dense, constants, blueprint->threads);
+      layout =
+          std::make_shared<runtime::Constants>(parts.dense, constants, blueprint->threads, owners);
     variant.constants = layout;
     parts.constants = variant.constants;
     parts.build_strided = [blueprint, &planned] {
@@ -41,7 +42,9 @@ Built build_on_cpu(const std::shared_ptr<Blueprint>& blueprint,
 Built build_for_cpu(const Job& job) {
   Blueprint blueprint = draw_blueprint(job, machine_for(job));
   const auto absence = absence_of(blueprint.machine);
-  if (!absence) return build_blueprint(std::move(blueprint), job.constants);
+  if (!absence)
+    return build_on_cpu(std::make_shared<Blueprint>(std::move(blueprint)), job.constants,
+                        job.owners);
   return build_variants(std::make_shared<Blueprint>(std::move(blueprint)),
                         [&](const Variant& /*variant*/) {
                           return BuiltVariant{std::make_unique<runtime::Stranded>(*absence)};

@@ -19,8 +19,8 @@ Built build_variants(const std::shared_ptr<Blueprint>& blueprint,
                      const std::function<BuiltVariant(Variant&)>& build);
 
 /// The two halves of build_blueprint(). Variants that prepare alike share their constants.
-Built build_on_cpu(const std::shared_ptr<Blueprint>& blueprint,
-                   std::span<const DLTensor> constants);
+Built build_on_cpu(const std::shared_ptr<Blueprint>& blueprint, std::span<const DLTensor> constants,
+                   std::span<const std::shared_ptr<const void>> owners = {});
 Built build_on_device(const std::shared_ptr<Blueprint>& blueprint,
                       std::span<const DLTensor> constants);
 

@@ -1,12 +1,14 @@
 // The functions that python/einforge calls. Their arguments are flat: a list is its length followed
 // by its items.
 
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "api/kernel_access.h"
 #include "einforge/einforge.h"
+#include "einforge/trace.h"
 #include "ffi/inputs.h"
 #include "ffi/kernel.h"
 #include "ffi/values.h"
@@ -96,23 +98,47 @@ Value describe(const Kernel& kernel) {
 
 namespace {
 
-/// (program, backend, plan, tune, debug, [name, type or sample], [name, value], [output])
-/// -> (kernel, warnings)
-Value compile(Arguments& arguments) {
-  const std::string_view program = arguments.text();
+/// backend, plan, tune, debug, [name, type or sample], [name, value], [output]
+std::pair<std::vector<Input>, Options> read_request(Arguments& arguments) {
   Options options;
   options.backend = arguments.text();
   if (!arguments.skip_none()) options.plan = arguments.text();
   options.tune = std::get<double>(arguments.tensor_or_number());
   options.debug = arguments.integer() != 0;
-  const std::vector<Input> inputs = read_inputs(arguments, options.samples);
+  std::vector<Input> inputs = read_inputs(arguments, options.samples);
   for (int64_t left = arguments.integer(); left > 0; --left) {
     options.constants.push_back({std::string(arguments.text()), arguments.tensor()});
   }
   for (int64_t left = arguments.integer(); left > 0; --left) {
     options.outputs.emplace_back(arguments.text());
   }
-  return with_warnings([&] { return describe(einforge::compile(program, inputs, options)); });
+  return {std::move(inputs), std::move(options)};
+}
+
+/// (program, request...) -> (kernel, warnings)
+Value compile(Arguments& arguments) {
+  const std::string_view program = arguments.text();
+  const auto request = read_request(arguments);
+  return with_warnings(
+      [&] { return describe(einforge::compile(program, request.first, request.second)); });
+}
+
+/// (request...) -> ([input], sizes_of(tensor), finish(results...) -> (kernel, warnings))
+///
+/// The caller keeps the request's samples until it has finished.
+Value trace(Arguments& arguments) {
+  const auto [inputs, options] = read_request(arguments);
+  const auto tracer = std::make_shared<Tracer>(inputs, options);
+  std::vector<Value> tensors;
+  for (Tensor& input : tracer->inputs()) tensors.emplace_back(std::move(input));
+  return array_of(tensors, make_function([tracer](Arguments& rest) {
+                    return array_of_texts(tracer->sizes_of(rest.tensor()));
+                  }),
+                  make_function([tracer](Arguments& rest) {
+                    std::vector<DLTensor> results;
+                    while (rest.remaining() > 0) results.push_back(rest.tensor());
+                    return with_warnings([&] { return describe(tracer->compile(results)); });
+                  }));
 }
 
 /// (path) -> (kernel, warnings)
@@ -149,4 +175,5 @@ EINFORGE_FFI_EXPORT(compile)
 EINFORGE_FFI_EXPORT(einsum)
 EINFORGE_FFI_EXPORT(load)
 EINFORGE_FFI_EXPORT(relabel)
+EINFORGE_FFI_EXPORT(trace)
 EINFORGE_FFI_EXPORT(version)

@@ -2,6 +2,7 @@
 
 #include <tvm/ffi/extra/c_env_api.h>
 
+#include <array>
 #include <memory>
 #include <new>
 #include <optional>
@@ -38,14 +39,32 @@ std::string encode(const ProgramError& error) {
          error.message() + '\0' + error.what();
 }
 
+TVMFFIObjectHandle global_function(std::string_view name) {
+  const TVMFFIByteArray bytes = bytes_of(name);
+  TVMFFIObjectHandle function = nullptr;
+  check(TVMFFIFunctionGetGlobal(&bytes, &function));
+  return function;
+}
+
 TVMFFIObjectHandle array_constructor() {
-  static void* const kFunction = [] {
-    const TVMFFIByteArray name = bytes_of("ffi.Array");
-    TVMFFIObjectHandle function = nullptr;
-    check(TVMFFIFunctionGetGlobal(&name, &function));
-    return function;
-  }();
+  static void* const kFunction = global_function("ffi.Array");
   return kFunction;
+}
+
+/// The array keeps them alive.
+std::vector<TVMFFIAny> items_of(const TVMFFIAny& array) {
+  static void* const kSize = global_function("ffi.ArraySize");
+  static void* const kItem = global_function("ffi.ArrayGetItem");
+  std::array<TVMFFIAny, 2> arguments{array, Value(int64_t{0}).release()};
+  TVMFFIAny size{};
+  check(TVMFFIFunctionCall(kSize, arguments.data(), 1, &size));
+  std::vector<TVMFFIAny> items(size.v_int64);
+  for (TVMFFIAny& item : items) {
+    check(TVMFFIFunctionCall(kItem, arguments.data(), 2, &item));
+    if (item.type_index >= kTVMFFIStaticObjectBegin) TVMFFIObjectDecRef(item.v_obj);
+    ++arguments[1].v_int64;
+  }
+  return items;
 }
 
 /// A Tensor in the form in which DLPack hands ownership over.
@@ -207,6 +226,26 @@ Argument Arguments::tensor_or_number() {
 
 TVMFFIObjectHandle Arguments::function() { return take(kTVMFFIFunction).v_obj; }
 
+ops::Arg Arguments::any() {
+  if (skip_none()) return {};
+  if (at_text()) return std::string(text());
+  if (next_type() != kTVMFFIArray)
+    return std::visit([](const auto& value) { return ops::Arg(value); }, tensor_or_number());
+  const std::vector<TVMFFIAny> items = items_of(rest_.front());
+  if (items.empty() || items[0].type_index != kTVMFFITensor) return integers();
+  take(kTVMFFIArray);
+  std::vector<DLTensor> tensors;
+  for (const TVMFFIAny& item : items) tensors.push_back(Arguments(&item, 1).tensor());
+  return tensors;
+}
+
+std::vector<int64_t> Arguments::integers() {
+  std::vector<int64_t> list;
+  for (const TVMFFIAny& item : items_of(take(kTVMFFIArray)))
+    list.push_back(Arguments(&item, 1).integer());
+  return list;
+}
+
 int invoke(const Body& body, const TVMFFIAny* arguments, int32_t count,
            TVMFFIAny* result) noexcept {
   try {
@@ -244,6 +283,17 @@ Value make_function(Body body) {
       [](void* self) { delete static_cast<Body*>(self); }, &function));
   std::ignore = owned.release();
   return Value::adopt(function);
+}
+
+Value array_of_integers(std::span<const int64_t> integers) {
+  return Value(std::vector<Value>(integers.begin(), integers.end()));
+}
+
+Value results_of(std::vector<Tensor> results) {
+  if (results.size() <= 1) return results.empty() ? Value() : Value(std::move(results[0]));
+  std::vector<Value> values;
+  for (Tensor& result : results) values.emplace_back(std::move(result));
+  return Value(values);
 }
 
 Value array_of_texts(const std::vector<std::string>& texts) {

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "einforge/ops.h"
 #include "einforge/tensor.h"
 
 namespace einforge::ffi {
@@ -86,6 +87,9 @@ class Arguments {
   TVMFFIObjectHandle tensor_object();
   Argument tensor_or_number();
   TVMFFIObjectHandle function();
+  /// Whatever comes next: an array is of integers, or of tensors.
+  ops::Arg any();
+  std::vector<int64_t> integers();
   template <class Thing>
   Thing& held() {
     auto* thing = std::any_cast<Thing>(&held_any());
@@ -119,6 +123,9 @@ Value array_of(Items&&... items) {
   return Value(values);
 }
 
+Value array_of_integers(std::span<const int64_t> integers);
+/// None, the one tensor, or an array of several.
+Value results_of(std::vector<Tensor> results);
 Value array_of_texts(const std::vector<std::string>& texts);
 
 /// (what `action` gives, its warnings), for python/einforge/_native.py's invoke().

@@ -32,8 +32,8 @@ std::string unknown_function_hint(const std::string& name, const graph::Graph& g
   if (name == "argmax" || name == "argmin") return "; write '" + name + "=!' in place of '='";
   if (name == "range") return "; it belongs after 'where AXIS in'";
   std::vector<std::string> names = function_names();
-  names.insert(names.end(),
-               {"const", "alter", "f_op", "cumsum", "bitcast", "float", "print", "extern"});
+  names.insert(names.end(), {"const", "alter", "f_op", "cumsum", "bitcast", "float", "print",
+                             "extern", "check_index"});
   for (std::string& registered : externs::names()) names.push_back(std::move(registered));
   for (const graph::Define& define : graph.defines) names.emplace_back(graph::name_of(define));
   return did_you_mean(name, names);
@@ -59,6 +59,7 @@ Value Translator::function(const Node& call) {
   if (name == "const") return constant(call);
   if (name == "alter") return parameter(call);
   if (name == "print") return print(call);
+  if (name == "check_index") return check(call);
   if (name == "float") return real_literal(call);
   if (name == "cumsum") return cumsum(call, scope_.hidden_name(statement_.name() + ".cumsum"));
   if (name == "extern") {
@@ -171,6 +172,21 @@ Value Translator::print(const Node& call) {
     prints_.add(source_, argument.span, statement_.name(), arithmetic.as_element(value));
   });
   return value;
+}
+
+Value Translator::check(const Node& call) {
+  const auto given =
+      bind_arguments(source_, call, "check_index", {"index", "extent", "message"}, 3);
+  const Value index = translate(*given[0]);
+  const Value extent = translate(*given[1]);
+  const std::string message = text(*given[2]);
+  return at(call.mark, [&](Arithmetic& arithmetic) {
+    const Expr position = arithmetic.as_index(index);
+    const Expr end = arithmetic.as_index(extent);
+    // A device goes on after a failure, so the result has to tell.
+    const Expr checked = ir::check(position, end, message);
+    return Value(ir::logical_and(ir::le(ir::index(0), checked), ir::lt(position, end)));
+  });
 }
 
 Value Translator::size_of(const Node& call) {

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "frontend/source.h"
+#include "ir/instructions.h"
 
 namespace einforge::frontend {
 namespace {
@@ -148,8 +149,8 @@ constexpr auto kRealFunctions = std::to_array<RealFunction>({
 });
 
 /// These work in the arguments' own types.
-constexpr std::array<std::string_view, 8> kTypedFunctions{
-    "max", "min", "abs", "pow", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"};
+constexpr std::array<std::string_view, 9> kTypedFunctions{
+    "max", "min", "abs", "pow", "dot4", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"};
 
 bool is_listed(std::string_view name) {
   return std::ranges::count(kTypedFunctions, name) > 0 ||
@@ -248,6 +249,18 @@ Value call_bitwise(Arithmetic& arithmetic, std::string_view name, const std::vec
       ir::binary(op, first, is_not ? ir::constant(type, -1) : arithmetic.convert(type, args[1])));
 }
 
+Value call_dot(Arithmetic& arithmetic, const std::vector<Value>& args) {
+  if (args.size() != 2) need_count("dot4", 3, args.size());
+  for (const Value& arg : args) {
+    if (arg.number_type().is_integer() && (arg.literal || arg.number_type().bits == 32)) continue;
+    refuse("'dot4' needs integers of 32 bits, but has {}", arg.dtype_name());
+  }
+  const Expr sum =
+      arithmetic.convert(ir::kInt32, args.size() == 3 ? args[2] : Value(Number::whole(0)));
+  const Expr a = arithmetic.convert(ir::kUInt32, args[0]);
+  return Value(ir::dot(ir::kByteDot, sum, a, arithmetic.convert(ir::kUInt32, args[1])));
+}
+
 Value call_extremum(Arithmetic& arithmetic, std::string_view name, const std::vector<Value>& args) {
   if (args.size() < 2) {
     refuse("'{}' takes two or more arguments; to reduce over an axis, write '{}=!'", name,
@@ -287,6 +300,8 @@ Value call_function(Arithmetic& arithmetic, std::string_view name, const std::ve
     need_count(name, name == "abs" ? 1 : 2, args.size());
     return name == "abs" ? arithmetic.absolute(args[0]) : call_pow(arithmetic, args[0], args[1]);
   }
+  if (name == "dot4")
+    return arithmetic.cast(output.value_or(ir::kInt32), call_dot(arithmetic, args));
   if (std::ranges::count(kTypedFunctions, name) > 0) {
     const Value result = name.starts_with("bitwise") ? call_bitwise(arithmetic, name, args)
                                                      : call_extremum(arithmetic, name, args);

@@ -147,6 +147,9 @@ Value Translator::load(const Node& node) {
   ir::Exprs position = indices(node);
   Value value = scope_.tensor(node[0]).value_at(std::move(position));
   accesses_.push_back({value.expr, &node});
+  // Exact arithmetic lets the planner see how a range's ends move with the axes.
+  if (owner_ != nullptr && value.expr.type() == ir::kInt32)
+    return Value(ir::cast(ir::kIndex, value.expr), value.expr);
   return value;
 }
 

@@ -68,6 +68,7 @@ class Translator {
                    const Node* output);
   Value when(const Node& call);
   Value print(const Node& call);
+  Value check(const Node& call);
   Value size_of(const Node& call);
   Value constant(const Node& call);
   Value parameter(const Node& call);

@@ -4,6 +4,7 @@
 
 #include "graph/externs.h"
 #include "ir/traverse.h"
+#include "support/limits.h"
 
 namespace einforge::graph {
 namespace {
@@ -38,6 +39,36 @@ int64_t guess_extent(const Graph& graph, const Stage& stage, const Axis& axis) {
       return graph.sample(load->buffer->shape[subscript - load->args.begin()]);
   }
   return kTypicalRow;
+}
+
+arith::Range range_of_end(const Stage& stage, Expr end, const arith::Box& box,
+                          const std::function<bool(const ir::Buffer&)>& is_ready) {
+  if (!end->has_load) return arith::range_of(end, box);
+  const bool may_load = is_ready && !end->has_check &&
+                        std::ranges::all_of(ir::collect({end}, Op::Load), [&](const Expr& load) {
+                          return is_ready(load->buffer);
+                        });
+  arith::Box moving = box;
+  if (may_load) {
+    ir::ExprMap points;
+    for (const Axis& axis : stage.axes) {
+      const auto own = box.find(axis.var);
+      if (own == box.end()) {
+        moving[axis.var] = {};
+      } else if (ir::is_const(arith::simplify(own->second.extent()), 1)) {
+        points[axis.var] = own->second.first;
+      }
+    }
+    end = ir::substitute(end, std::move(points));
+  } else {
+    for (const Expr& load : ir::collect({end}, Op::Load)) moving[load] = {};
+  }
+  arith::Range range = arith::range_of(end, moving);
+  // A loaded end may be clamped, but to a limit that no loop should go near.
+  for (Expr* limit : {&range.first, &range.last}) {
+    if (*limit && std::abs(ir::as_int(*limit).value_or(0)) >= kMaxExtent / 2) *limit = {};
+  }
+  return range;
 }
 
 /// The outputs, and the targets of updates.
@@ -147,15 +178,15 @@ bool is_rectangular(const Stage& stage) {
                              [&](const Axis& axis) { return is_rectangular(stage, axis); });
 }
 
-arith::Box with_inner_ranges(const Stage& stage, arith::Box box) {
+arith::Box with_inner_ranges(const Stage& stage, arith::Box box,
+                             const std::function<bool(const ir::Buffer&)>& is_ready) {
   const auto tighter = [](Op op, const Expr& own, const Expr& given) {
     if (!own) return given;
     return given ? ir::binary(op, own, given) : own;
   };
   for (const Axis& axis : stage.inner) {
-    // A loaded end may be clamped, but to a limit that no loop should go near.
-    const Expr first = axis.begin->has_load ? Expr() : arith::range_of(axis.begin, box).first;
-    const Expr last = axis.end->has_load ? Expr() : arith::range_of(axis.end - 1, box).last;
+    const Expr first = range_of_end(stage, axis.begin, box, is_ready).first;
+    const Expr last = range_of_end(stage, axis.end - 1, box, is_ready).last;
     arith::Range& range = box[axis.var];
     range = {tighter(Op::Max, first, range.first), tighter(Op::Min, last, range.last)};
   }

@@ -41,8 +41,10 @@ bool is_rectangular(const Stage& stage, const Axis& axis);
 /// Whether they all have.
 bool is_rectangular(const Stage& stage);
 /// The range of every axis of `stage`, given those of Stage::axes. An inner axis that is already
-/// in `box` is limited to it. An end that would need a load is unbounded.
-arith::Box with_inner_ranges(const Stage& stage, arith::Box box);
+/// in `box` is limited to it. A load may have any value, unless `box` fixes its subscripts and it
+/// `is_ready`: then it is part of the result.
+arith::Box with_inner_ranges(const Stage& stage, arith::Box box,
+                             const std::function<bool(const ir::Buffer&)>& is_ready = nullptr);
 /// The range of every axis over the whole stage.
 arith::Box whole_box(const Stage& stage);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ir/calls.h"
+#include "ir/dot.h"
 #include "support/error.h"
 
 namespace einforge::interpreter {
@@ -83,6 +84,7 @@ Column Tape::compile(const Expr& e, Region& region, const Environment& environme
   for (const Region* outer = &region; outer != nullptr; outer = outer->parent) {
     if (const auto known = outer->done.find(e); known != outer->done.end()) return known->second;
   }
+  if (e.op() == Op::Dot) return region.done[e] = compile(ir::expand_dot(e), region, environment);
   if (e.op() == Op::Const) {
     const Column constant = allocate(false);
     constant[0] = e.type().is_float() ? Cell{.real = e->real} : Cell{.integer = e->integer};

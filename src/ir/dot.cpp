@@ -1,6 +1,7 @@
 #include "ir/dot.h"
 
 #include "ir/instructions.h"
+#include "support/error.h"
 
 namespace einforge::ir {
 namespace {
@@ -16,6 +17,7 @@ Expr field_of(const Expr& word, Type field, int position, Type type) {
 
 Expr expand_dot(const Expr& e) {
   const DotInstruction& instruction = dot_instructions()[e->integer];
+  ensure(!instruction.is_halved, "halved sums are made only where the machine has them");
   Expr sum = e[0];
   for (int j = 0; j < instruction.group; ++j) {
     sum = sum +

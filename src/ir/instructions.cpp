@@ -16,6 +16,8 @@ std::span<const DotInstruction> dot_instructions() {
       {"vpmaddwd", "avx2", 32, kInt16, kInt16, kInt32, 2},
       {"vdpbf16ps", "avx512bf16", 64, kBFloat16, kBFloat16, kFloat32, 2},
       {"bfdot", "bf16", 16, kBFloat16, kBFloat16, kFloat32, 2},
+      {"vpmaddubsw", "avx512bw", 64, kUInt8, kInt8, kInt32, 4, true},
+      {"vpmaddubsw", "avx2", 32, kUInt8, kInt8, kInt32, 4, true},
   });
   return kTable;
 }

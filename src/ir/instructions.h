@@ -16,7 +16,12 @@ struct DotInstruction {
   int vector_bytes;
   Type a, b, sum;
   int group;
+  /// Whether each half of a lane has a 16-bit sum of its own. Only lowering makes these.
+  bool is_halved = false;
 };
+
+/// The language's dot4(), which lowering fits to any machine.
+inline constexpr int kByteDot = 0;
 
 /// Best first. An Op::Dot holds a position in this table.
 std::span<const DotInstruction> dot_instructions();

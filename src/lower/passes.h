@@ -30,7 +30,7 @@ ir::Stmt predicate_accesses(const ir::Stmt& body);
 /// Replaces each Vectorized loop by vector operations.
 ir::Stmt vectorize_loops(const ir::Stmt& body, const Machine& machine);
 
-/// Spells out each Dot that the machine has no instruction for.
+/// Gives each Dot that the machine lacks to its other instructions, or else spells it out.
 ir::Stmt expand_dots(const ir::Stmt& body, const Machine& machine);
 
 /// Turns a Register buffer that is written a vector at a time into an array of vectors. Reading it

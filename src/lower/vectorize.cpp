@@ -2,8 +2,6 @@
 #include <bit>
 
 #include "arith/affine.h"
-#include "ir/dot.h"
-#include "ir/instructions.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"
 #include "support/error.h"
@@ -244,20 +242,6 @@ Stmt vectorize_loops(const Stmt& body, const Machine& machine) {
 
     return Vectorizer(loop->var, static_cast<int>(loop->end->integer), machine).rewrite(loop->body);
   });
-}
-
-Stmt expand_dots(const Stmt& body, const Machine& machine) {
-  if (ir::collect(ir::exprs_of(body), Op::Dot).empty()) return body;
-  ir::Rewriter expand([&](const Expr& e) {
-    if (e.op() != Op::Dot) return e;
-    const ir::DotInstruction& instruction = ir::dot_instructions()[e->integer];
-    if (machine.has(instruction.feature) &&
-        e.type().lanes * e.type().bytes() == instruction.vector_bytes) {
-      return e;
-    }
-    return ir::expand_dot(e);
-  });
-  return ir::map_exprs(body, std::ref(expand));
 }
 
 }  // namespace einforge::lower

@@ -10,6 +10,7 @@
 #include "einforge/ops.h"
 #include "ops/kernels.h"
 #include "ops/libraries/onednn.h"
+#include "ops/trace.h"
 #include "runtime/view.h"
 #include "support/error.h"
 #include "support/integer.h"
@@ -129,6 +130,8 @@ Tensor conv2d(const DLTensor& data, const DLTensor& weight, std::string_view pad
               std::string_view library) {
   constexpr std::string_view kTitle = "conv2d";
   const Provider provider = provider_named(kTitle, library);
+  if (provider == Provider::Own && (is_traced(data) || is_traced(weight)))
+    fail("{}: it cannot be traced, but `convolution` can", kTitle);
   const Conv2d convolution =
       Conv2d::padded(kTitle, data, weight, is_same_padding(kTitle, pad), stride);
   Tensor out = result_for({data, weight}, convolution.output_shape(kTitle));

@@ -23,6 +23,13 @@ std::shared_ptr<const driver::Compiled> kernel_for(std::string_view key,
                                                    std::span<const DLTensor> operands,
                                                    const ProgramMaker& make);
 
+using Kernels = std::vector<std::shared_ptr<const driver::Compiled>>;
+
+/// One kernel for each of the programs that `make` gives, which `key` tells from all others.
+std::shared_ptr<const Kernels> kernels_for(
+    std::string key, const std::string& backend,
+    const std::function<std::vector<frontend::EinsumProgram>()>& make);
+
 /// Runs a program on two operands.
 void run_program(const std::string& text, const DLTensor& first, const DLTensor& second,
                  const DLTensor& out);

@@ -96,6 +96,7 @@ Tensor matmul(const DLTensor& lhs, const DLTensor& rhs, bool transa, bool transb
               std::string_view library) {
   constexpr std::string_view kTitle = "matmul";
   const Provider provider = provider_named(kTitle, library);
+  if (provider == Provider::Own) return Operator(kTitle)(lhs, rhs, transa, transb);
   const Matmul product{lhs, rhs, transa, transb};
   Tensor out = result_for({lhs, rhs}, product.output_shape(kTitle));
   product.run(kTitle, provider, out);

@@ -171,7 +171,7 @@ class Emitter {
     const int64_t size = nest.levels[level].tiles[tile].size;
     const graph::Axis axis = stage.all_axes()[axis_number];
     const bool is_inner = axis_number >= std::ssize(stage.axes);
-    const arith::Range range = graph::with_inner_ranges(stage, at.box).at(axis.var);
+    const arith::Range range = placement_.ranges_in(stage, at.box).at(axis.var);
     const Expr extent = facts_(range.extent());
     // Even an empty reduction has to store its identity.
     const Expr count = facts_(ir::max(ir::ceil_div(extent, size), ir::index(is_inner ? 1 : 0)));

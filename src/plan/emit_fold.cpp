@@ -156,8 +156,14 @@ class FoldTile {
       return blocks(depth, spatial_.at_point(begin), spatial_.at_point(end), inside);
     }
     // Only the ends of the range, where some points have not begun or are done, need a guard.
-    const arith::Range begins = arith::range_of(begin, spatial_.box());
-    const arith::Range ends = arith::range_of(end, spatial_.box());
+    arith::Box moving = spatial_.box();
+    std::erase_if(moving, [&](const auto& entry) { return !spatial_.varies(entry.first); });
+    const auto over_tile = [&](const Expr& e) {
+      const auto [first, last] = arith::range_of(e, moving);
+      return arith::Range{spatial_.at_point(first), spatial_.at_point(last)};
+    };
+    const arith::Range begins = over_tile(begin);
+    const arith::Range ends = over_tile(end);
     const Expr in_range = ir::logical_and(ir::le(begin, axis.var), ir::lt(axis.var, end));
     const Expr guarded = ir::logical_and(inside, in_range);
     if (!ir::is_const(inside, 1)) return blocks(depth, begins.first, ends.last, guarded);

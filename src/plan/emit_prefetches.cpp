@@ -51,9 +51,10 @@ Stmt emit_prefetches(const TileContext& context, const TileShape& shape, const i
   ir::Stmts hints;
   for (const Expr& load : ir::collect(values, ir::Op::Load)) {
     if (stride_of(context.graph, load, lane_axis) != 1 || !ir::contains(load, axis)) continue;
-    const int64_t bytes_a_step =
-        load.type().bytes() *
-        (axis == lane_axis ? 1 : int64_t{registers.lanes} * registers.vectors);
+    int64_t step = axis == lane_axis ? 1 : int64_t{registers.lanes} * registers.vectors;
+    if (reads_panels(load, lane_axis))
+      step = std::max<int64_t>(stride_of(context.graph, load, axis).value_or(step), 1);
+    const int64_t bytes_a_step = load.type().bytes() * step;
     Expr ahead = axis + ceil_div(registers.prefetch_bytes, bytes_a_step);
     if (std::ranges::any_of(load->args,
                             [](const Expr& e) { return e->has_load || e->has_check; })) {
@@ -137,6 +138,7 @@ Stmt emit_result_prefetches(const TileContext& context, const TileShape& shape) 
       return ir::contains(access, stage.axes[row.axis].var);
     };
     if (std::ranges::any_of(registers.rows, varies) && !access->has_check &&
+        !ir::contains_any(access, stage.reducer.state) &&
         std::ranges::none_of(access->args, [](const Expr& e) { return e->has_load; }) &&
         stride_of(context.graph, access, stage.axes[registers.vector_axis].var) == 1) {
       hints.push_back(

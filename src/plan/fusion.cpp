@@ -5,6 +5,8 @@
 #include <optional>
 #include <set>
 
+#include "ir/traverse.h"
+
 namespace einforge::plan {
 namespace {
 
@@ -41,6 +43,12 @@ class Grouper {
         if (producer == producers.end()) continue;
         nodes_[owner].producers.insert(producer->second);
         nodes_[producer->second].readers.insert(owner);
+      }
+      // A tile can skip what lies outside a loaded range only if that is known beforehand.
+      for (const graph::Axis& axis : stage.inner) {
+        for (const ir::Expr& load : ir::collect({axis.begin, axis.end}, ir::Op::Load)) {
+          if (producers.contains(load->buffer)) nodes_[producers.at(load->buffer)].is_pinned = true;
+        }
       }
       if (reader != nullptr) continue;
       for (const ir::Buffer& output : stage.outputs) producers.emplace(output, i);

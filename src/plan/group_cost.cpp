@@ -23,6 +23,8 @@ constexpr double kMemberOverhead = 25;
 constexpr double kTileMemory = 16;
 // Cores run unevenly, so the last task ends late by some part of a task.
 constexpr double kImbalance = 0.03;
+// A tile with several loaded ranges has its producers cover the longest that there could be.
+constexpr double kRaggedWaste = 4;
 
 /// The work for `count` points, in points: a tail uses whole vectors, and part of a register tile
 /// runs at a lower rate than a full one.
@@ -91,6 +93,7 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
   double live_bytes = 0;
   double panel_bytes = 0;
   double tile_traffic = 0;
+  bool mixes_ranges = false;
   std::vector<Fetch> fetches;
   for (size_t m = 0; m < members_.size(); ++m) {
     const Member& member = members_[m];
@@ -102,6 +105,7 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
                                : static_cast<double>(host.extents[host.chunk.axis]) /
                                      static_cast<double>(host.chunk.size);
     cycles += repeats * (kMemberOverhead + (member.cycles_per_point * member.padded_points(sizes)));
+    mixes_ranges |= std::ranges::any_of(member.ragged, [&](int axis) { return sizes[axis] > 1; });
 
     double bytes = 0;
     const double writing =
@@ -139,13 +143,23 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
                       overflow(std::max(machine.l3_bytes / machine.threads, 2 * machine.l2_bytes)) /
                           kMemoryBandwidth});
 
+  if (mixes_ranges) cycles *= kRaggedWaste;
+
+  // Named sizes are priced as if they were not tiny, but threads must also suit their samples.
+  const Member& root = members_[0];
   double tasks = 1;
+  double sample_tasks = 1;
+  double inflation = 1;
   for (size_t axis = 0; axis < tile.size(); ++axis) {
-    tasks *= static_cast<double>(ceil_div(members_[0].extents[axis], tile[axis]));
+    const int64_t sample = std::min(root.samples[axis], root.extents[axis]);
+    tasks *= static_cast<double>(ceil_div(root.extents[axis], tile[axis]));
+    sample_tasks *= static_cast<double>(ceil_div(sample, tile[axis]));
+    inflation *= static_cast<double>(root.extents[axis]) / static_cast<double>(sample);
   }
-  const double rounds = std::ceil(tasks / machine.threads) + kImbalance;
+  const double rounds =
+      (std::ceil(sample_tasks / machine.threads) + kImbalance) * tasks / sample_tasks;
   return {(tasks * cycles) + (kTileMemory * storing_cycles(machine, live_bytes)),
-          (rounds * cycles) + kThreadOverhead +
+          (rounds * cycles) + (kThreadOverhead * inflation) +
               (kTileMemory * storing_cycles(machine, live_bytes * machine.threads))};
 }
 

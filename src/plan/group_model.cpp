@@ -35,7 +35,9 @@ Subscript describe_subscript(const Expr& e, const ir::Exprs& vars) {
         subscript.scales.emplace_back(inner, step * rate / static_cast<double>(atom[1]->integer));
       }
     } else {
-      subscript.is_irregular |= atom->has_load || ir::contains_any(atom, vars);
+      // A cast is of data: a load, or a reduction's state.
+      subscript.is_irregular |= atom->has_load || atom->has_check || atom.op() == Op::Cast ||
+                                ir::contains_any(atom, vars);
     }
   }
   return subscript;
@@ -70,6 +72,25 @@ Tile chunk_of(const Target& target, const GroupModel::Member& member) {
     }
   }
   return {-1};
+}
+
+std::vector<int> ragged_axes(const Target& target, const Stage& stage) {
+  ir::Exprs ends;
+  for (const graph::Axis& axis : stage.inner) {
+    const ir::Exprs loaded = ir::collect({axis.begin, axis.end}, Op::Load);
+    const auto is_cut_short = [&](const Expr& load) {
+      return target.is_intermediate(load->buffer) && !load->has_check &&
+             ir::contains(load, axis.var);
+    };
+    if (!loaded.empty() && std::ranges::any_of(ir::collect(stage.terms, Op::Load), is_cut_short))
+      ends.insert(ends.end(), loaded.begin(), loaded.end());
+  }
+  std::vector<int> axes;
+  for (int i = 0; i < std::ssize(stage.axes); ++i) {
+    const auto uses = [&](const Expr& end) { return ir::contains(end, stage.axes[i].var); };
+    if (std::ranges::any_of(ends, uses)) axes.push_back(i);
+  }
+  return axes;
 }
 
 /// The position in Stage::all_axes() of each dimension of the outputs.
@@ -114,6 +135,9 @@ GroupModel::Member GroupModel::describe(const TiledStage& tiled) const {
                 .steps = std::vector<int64_t>(vars.size(), 1),
                 .follows = std::vector<int>(vars.size(), -1),
                 .moves_in_sweep = std::vector<bool>(vars.size())};
+  for (const graph::Axis& axis : stage.axes)
+    member.samples.push_back(std::max<int64_t>(target_->graph.sample(axis.end), 1));
+  member.ragged = ragged_axes(*target_, stage);
   const RegisterTile& tile = tiled.choice.registers;
   if (tile.vector_axis >= 0) member.steps[tile.vector_axis] = int64_t{tile.lanes} * tile.vectors;
   for (const Tile& row : tile.rows) member.steps[row.axis] = row.size;

@@ -50,6 +50,9 @@ class GroupModel {
   struct Member {
     const TiledStage* tiled = nullptr;
     std::vector<int64_t> extents;
+    std::vector<int64_t> samples;  ///< Of Stage::axes. A named size's extent may be larger.
+    /// The axes by which it loads a range over an intermediate.
+    std::vector<int> ragged;
     std::vector<int64_t> steps;  ///< Of its register tile, by axis.
     std::vector<Access> accesses;
     double cycles_per_point = 0;

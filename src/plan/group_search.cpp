@@ -81,7 +81,12 @@ Level GroupModel::tasks() const {
       level.tiles.push_back({axis, round_up(static_cast<int64_t>(size), unit->second)});
     }
   }
-  if (uses_threads_.value_or(times.parallel < times.serial) || (!is_cut && !level.tiles.empty()))
+  const bool may_outgrow =
+      members_[0].samples != std::vector(members_[0].extents.begin(),
+                                         members_[0].extents.begin() + std::ssize(tile_)) &&
+      times.serial > 2 * kThreadOverhead;
+  if (uses_threads_.value_or(times.parallel < times.serial || may_outgrow) ||
+      (!is_cut && !level.tiles.empty()))
     level.binding = Binding::Thread;
   return level;
 }

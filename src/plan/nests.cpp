@@ -201,7 +201,7 @@ class StageLoops {
     // The hardware does not foresee gathered rows, and falls behind on a large constant.
     const auto needs_prefetch = [&](const Expr& load) {
       const bool is_fetched =
-          load->has_check || (is_panel(load) && target_.prepared.contains(load->buffer));
+          load->has_check || (is_panel(load) && !target_.is_intermediate(load->buffer));
       return is_fetched && is_beyond_l2(target_, load->buffer);
     };
     if (std::ranges::any_of(columns, needs_prefetch) ||
@@ -260,7 +260,7 @@ class StageLoops {
     bool is_packed_here = false;
     for (const Expr& load : columns) {
       bytes += load.type().bytes();
-      is_packed_here |= is_panel(load) && !target_.prepared.contains(load->buffer);
+      is_packed_here |= is_panel(load) && target_.is_intermediate(load->buffer);
     }
     const bool is_reused = std::ranges::any_of(nest_.order, [&](int axis) {
       return !uses(columns, axis) &&

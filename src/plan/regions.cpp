@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/analysis.h"
+#include "ir/traverse.h"
 #include "plan/access.h"
 #include "plan/rewrite.h"
 
@@ -70,16 +71,17 @@ class RegionFinder {
   }
 
   void add_needs(const Stage& reader, const arith::Box& spatial) {
-    const arith::Box box = graph::with_inner_ranges(reader, spatial);
+    const arith::Box box = placement_.ranges_in(reader, spatial);
     for (const Expr& load : reader.loads()) {
       const auto producer = producers_.find(load->buffer);
       if (producer == producers_.end()) continue;
       Region& region = regions_[producer->second];
       for (size_t d = 0; d < load->args.size(); ++d) {
-        auto [first, last] = arith::range_of(load[d], box);
-        // What is loaded may not be computed yet.
-        if (!first || first->has_load) first = ir::index(0);
-        if (!last || last->has_load) last = load->buffer->shape[d] - 1;
+        // What a subscript loads, or takes from the reduction, is not computed yet.
+        const bool is_data = load[d]->has_load || ir::contains_any(load[d], reader.reducer.state);
+        auto [first, last] = is_data ? Range() : arith::range_of(load[d], box);
+        if (!first) first = ir::index(0);
+        if (!last) last = load->buffer->shape[d] - 1;
         if (d == region.size()) region.push_back({first, last});
         region[d] = {facts_(ir::min(region[d].first, first)),
                      facts_(ir::max(region[d].last, last))};

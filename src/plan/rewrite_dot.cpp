@@ -51,7 +51,7 @@ Expr word_of(const Expr& narrow, ir::Type slot, int group, const Axis& axis) {
 
 bool can_use_dot(const Stage& stage, const ir::DotInstruction& instruction, bool swap_factors) {
   if (stage.kind != graph::StageKind::Reduce || stage.reducer.kind != graph::ReducerKind::Sum ||
-      stage.inner.empty() || stage.terms[0].op() != Op::Mul ||
+      stage.inner.empty() || stage.terms[0].op() != Op::Mul || instruction.is_halved ||
       stage.terms[0].type() != instruction.sum ||
       !std::ranges::all_of(stage.inner, [&](const Axis& a) { return is_rectangular(stage, a); })) {
     return false;

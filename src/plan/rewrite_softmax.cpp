@@ -124,10 +124,7 @@ std::optional<Softmax> match_weights(const Graph& graph, size_t maximum_at,
 
 std::optional<Softmax> match(const Graph& graph, const Stage& maximum) {
   if (!is_reduction(maximum, graph::ReducerKind::Max) || maximum.results != maximum.reducer.state ||
-      (maximum.terms[0].type() != ir::kFloat32 && maximum.terms[0].type() != ir::kFloat64) ||
-      // Stages from here on are sorted anew, which must not move one across an update.
-      std::any_of(&maximum, graph.stages.data() + graph.stages.size(),
-                  [](const Stage& s) { return s.target != nullptr; })) {
+      (maximum.terms[0].type() != ir::kFloat32 && maximum.terms[0].type() != ir::kFloat64)) {
     return std::nullopt;
   }
   auto reads = graph::reads_of(graph);
@@ -148,7 +145,11 @@ std::optional<Softmax> match(const Graph& graph, const Stage& maximum) {
   }
   for (const graph::Read& read : reads[weights]) {
     auto sum = match_sum(graph, *softmax, read);
-    if (!sum) return std::nullopt;
+    // What a sum needs moves up to the maximum, which must not take it across an update.
+    if (!sum || std::any_of(&maximum, &graph.stages[read.stage],
+                            [](const Stage& between) { return between.target != nullptr; })) {
+      return std::nullopt;
+    }
     if (softmax->extra.empty()) softmax->extra = sum->extra;
     if (!sum->extra.empty() && graph::ends_of(sum->extra) != graph::ends_of(softmax->extra)) {
       return std::nullopt;
@@ -208,7 +209,7 @@ class Folder {
   std::string fold() {
     Stage total{.kind = graph::StageKind::Reduce,
                 .axes = concat(maximum_.axes, softmax_.extra),
-                .inner = {blocks_},
+                .inner = {visited_blocks()},
                 .reducer = make_reducer()};
     total.terms.push_back(add_block_stage(maximum_, maximum_.terms[0], rows_, {}));
     weigh_by_block(total.terms[0]->buffer);
@@ -231,6 +232,15 @@ class Folder {
   }
 
  private:
+  /// A loaded range may end long before the tensors do.
+  [[nodiscard]] Axis visited_blocks() const {
+    const Axis& along = maximum_.inner[0];
+    if (!along.begin->has_load && !along.end->has_load) return blocks_;
+    arith::Simplifier facts = graph_.simplifier(maximum_);
+    return {blocks_.var, facts(ir::max(ir::floor_div(along.begin, block_), blocks_.begin)),
+            facts(ir::min(ir::ceil_div(along.end, block_), blocks_.end))};
+  }
+
   [[nodiscard]] Expr weight_of(const Expr& value, const Expr& maximum) const {
     return weight_against(exponential_, value, maximum);
   }

@@ -105,6 +105,18 @@ class FoldModel {
     std::ranges::reverse(tileable);
     if (tileable.size() > kMaxCandidateAxes) tileable.resize(kMaxCandidateAxes);
 
+    const auto given = std::ranges::find_if(tileable, [&](int axis) {
+      return lanes_ > 1 && std::ranges::all_of(stage_.terms, [&](const Expr& term) {
+               return is_in_panels(term, axis);
+             });
+    });
+    if (given != tileable.end()) {
+      consider({{*given, kNone, kNone}});
+      for (const int row : tileable) {
+        if (row != *given) consider({{*given, row, kNone}});
+      }
+      return best_;
+    }
     for (const int vector : lanes_ > 1 ? tileable : std::vector<int>{}) {
       for (const bool packs : {false, true}) {
         if (!packs) consider({{vector, kNone, kNone}});
@@ -127,6 +139,17 @@ class FoldModel {
   [[nodiscard]] Expr var(int axis) const { return axis == kNone ? Expr() : axes_[axis].var; }
   [[nodiscard]] bool uses(const Expr& e, int axis) const {
     return axis != kNone && ir::contains(e, axes_[axis].var);
+  }
+
+  /// Whether the program itself has laid out in whole vectors all that `e` loads along `axis`.
+  [[nodiscard]] bool is_in_panels(const Expr& e, int axis) const {
+    ir::Exprs loads = ir::collect({e}, Op::Load);
+    std::erase_if(loads, [&](const Expr& load) { return !uses(load, axis); });
+    return !loads.empty() && std::ranges::all_of(loads, [&](const Expr& load) {
+      return reads_panels(load, var(axis)) && !target_.is_intermediate(load->buffer) &&
+             load[0] == ir::binary(Op::FloorDiv, var(axis), load->args.back()[1]) &&
+             ir::as_int(load->args.back()[1]).value_or(1) % lanes_ == 0;
+    });
   }
 
   [[nodiscard]] bool keeps_nan() const {
@@ -216,6 +239,7 @@ class FoldModel {
       }
       const double reuse = volume(e, 0, spatial_, false);
       if (has_panels && uses(e, vector)) {
+        if (is_in_panels(e, vector)) return true;
         const bool is_prepared = is_worth_preparing(e, reuse);
         if (!is_prepared && (!layout.packs_at_run_time || uses(e, layout.axes[1]))) return true;
         choice.panels.push_back(e);
@@ -283,6 +307,13 @@ class FoldModel {
         work.streams += 1;
         // Rows that lie far apart miss the TLB and crowd into few cache sets.
         if (!is_packed && bytes > static_cast<double>(machine_.l1_bytes)) work.slowdown = 1.25;
+      }
+      // So does a value for each row that is in another cache line at each step.
+      if (set == 2 && !is_packed && !stage_.inner.empty() && e.op() == Op::Load &&
+          bytes > static_cast<double>(machine_.l2_bytes) / 2 &&
+          stride_of(graph_, e, axes_.back().var) >= kFarStride / e.type().bytes() &&
+          stride_of(graph_, e, var(layout.axes[1])) == 1) {
+        work.slowdown = 1.25;
       }
       return !is_packed;
     });

@@ -153,6 +153,7 @@ class Validator {
     require(positions_.emplace(&stage, order_.size()).second, "it computes '{}' twice", nest.stage);
     order_.push_back(&stage);
     available_.insert(stage.outputs.begin(), stage.outputs.end());
+    if (!is_root) placement_.attached.insert(stage.outputs.begin(), stage.outputs.end());
     for (const Level& level : nest.levels) {
       for (const Nest& attached : level.attached) {
         const bool may_escape = is_root && &level == nest.levels.data();
@@ -198,6 +199,11 @@ class Validator {
 };
 
 }  // namespace
+
+arith::Box Placement::ranges_in(const Stage& stage, arith::Box tile) const {
+  return graph::with_inner_ranges(
+      stage, std::move(tile), [&](const ir::Buffer& buffer) { return !attached.contains(buffer); });
+}
 
 Placement validate(const graph::Graph& graph, const Plan& plan) {
   return Validator(graph).run(plan);

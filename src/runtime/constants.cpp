@@ -16,11 +16,13 @@ std::vector<void*> addresses_of(const std::vector<Memory>& blocks) {
   return addresses;
 }
 
+}  // namespace
+
 /// A large model's weights would otherwise be in memory three times: given, copied and packed. So
 /// a constant that only `prepare` reads is read where it is, and each block lives only as long as
 /// it is needed.
-std::vector<Memory> prepare(const NativeProgram& native, std::span<const DLTensor> values,
-                            Threads threads) {
+Constants::Constants(const NativeProgram& native, std::span<const DLTensor> values, Threads threads,
+                     std::span<const std::shared_ptr<const void>> owners) {
   const PassTimer timer("prepare constants");
   const ir::Program& program = native.program;
   const std::vector<ir::Launch>& launches = program.prepare.launches;
@@ -40,21 +42,24 @@ std::vector<Memory> prepare(const NativeProgram& native, std::span<const DLTenso
     for (const size_t i : constants_of(launch)) last_use[i] = never;
   }
 
-  std::vector<Memory> blocks(last_use.size());
-  std::vector<void*> addresses(blocks.size());
+  blocks_.resize(last_use.size());
+  addresses_.resize(last_use.size());
   const auto provide = [&](size_t i) {
-    if (addresses[i] != nullptr) return;
+    if (addresses_[i] != nullptr) return;
     const bool is_given = i < values.size();
-    if (is_given && last_use[i] < never && is_dense(values[i]) && is_aligned(values[i])) {
-      addresses[i] = address(values[i]);
+    const bool is_kept = last_use[i] == never && i < owners.size() && owners[i];
+    if (is_given && (last_use[i] < never || is_kept) && is_dense(values[i]) &&
+        is_aligned(values[i])) {
+      addresses_[i] = address(values[i]);
+      if (is_kept) owners_.push_back(owners[i]);
       return;
     }
-    blocks[i] = Memory(program.constant_bytes[i]);
-    addresses[i] = blocks[i].data();
+    blocks_[i] = Memory(program.constant_bytes[i]);
+    addresses_[i] = blocks_[i].data();
     if (!is_given) return;
     ensure(dense_bytes(values[i]) <= program.constant_bytes[i], "a constant fits its storage");
     DLTensor copy = values[i];
-    copy.data = addresses[i];
+    copy.data = addresses_[i];
     copy.strides = nullptr;
     copy.byte_offset = 0;
     copy_elements(values[i], copy);
@@ -65,21 +70,17 @@ std::vector<Memory> prepare(const NativeProgram& native, std::span<const DLTenso
     const Routine& routine = native.routines[std::exchange(launch.function, 0)];
     const std::vector<size_t> used = constants_of(launch);
     std::ranges::for_each(used, provide);
-    Executor({{std::move(launch)}, {}}, {routine}, {}, threads).run({}, addresses, {});
+    Executor({{std::move(launch)}, {}}, {routine}, {}, threads).run({}, addresses_, {});
     for (const size_t i : used) {
-      if (last_use[i] == turn) blocks[i] = Memory();
+      if (last_use[i] != turn) continue;
+      blocks_[i] = Memory();
+      addresses_[i] = nullptr;
     }
   }
-  for (size_t i = 0; i < blocks.size(); ++i) {
+  for (size_t i = 0; i < blocks_.size(); ++i) {
     if (last_use[i] == never) provide(i);
   }
-  return blocks;
 }
-
-}  // namespace
-
-Constants::Constants(const NativeProgram& native, std::span<const DLTensor> values, Threads threads)
-    : Constants(prepare(native, values, threads)) {}
 
 Constants::Constants(std::vector<Memory> blocks)
     : blocks_(std::move(blocks)), addresses_(addresses_of(blocks_)) {}

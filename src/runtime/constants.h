@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -14,17 +15,19 @@ namespace einforge::runtime {
 /// call reads is empty. Programs whose prepared stages are the same can share them.
 class Constants {
  public:
-  /// Runs `prepare`. The values are not used once it returns.
-  Constants(const NativeProgram& native, std::span<const DLTensor> values, Threads threads);
+  /// Runs `prepare`. A value that has an owner is kept in place of a copy, if calls read it. The
+  /// others are not used once it returns.
+  Constants(const NativeProgram& native, std::span<const DLTensor> values, Threads threads,
+            std::span<const std::shared_ptr<const void>> owners = {});
   /// Takes constants that are prepared already.
   explicit Constants(std::vector<Memory> blocks);
 
-  [[nodiscard]] const std::vector<Memory>& blocks() const { return blocks_; }
   [[nodiscard]] std::span<void* const> addresses() const { return addresses_; }
 
  private:
   std::vector<Memory> blocks_;
   std::vector<void*> addresses_;
+  std::vector<std::shared_ptr<const void>> owners_;
 };
 
 }  // namespace einforge::runtime

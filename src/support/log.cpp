@@ -52,6 +52,8 @@ void inform(std::string_view message) {
   if (settings::log_level() <= settings::LogLevel::Info) write(spdlog::level::info, message);
 }
 
+void log_line(std::string_view message) { write(spdlog::level::info, message); }
+
 void open_log() {
   if (settings::log_destination()) make_logger();
 }

@@ -15,6 +15,9 @@ void warn(std::string_view message);
 /// Shown under EINFORGE_LOGLEVEL=info, such as what the cache did.
 void inform(std::string_view message);
 
+/// Written whatever the level, and at once, so that it survives a crash.
+void log_line(std::string_view message);
+
 /// Opens EINFORGE_LOGDEST, so that a bad one is refused before any work starts.
 void open_log();
 

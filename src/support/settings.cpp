@@ -1,5 +1,7 @@
 #include "support/settings.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -82,10 +84,22 @@ LogLevel log_level() {
   for (const auto& [name, level] : kLevels) {
     if (name == lower_case(text)) return level;
   }
-  fail("EINFORGE_LOGLEVEL must be debug, info, warning, error or off, but it is '{}'", text);
+  if (call_log_level() > 0 || text == "0") return LogLevel::Warning;
+  fail("EINFORGE_LOGLEVEL must be debug, info, warning, error, off or 0 to 5, but it is '{}'",
+       text);
 }
 
-std::optional<std::string> log_destination() { return variable("EINFORGE_LOGDEST"); }
+int call_log_level() {
+  const char* text = std::getenv("EINFORGE_LOGLEVEL");
+  return text != nullptr && text[0] >= '0' && text[0] <= '5' && text[1] == '\0' ? text[0] - '0' : 0;
+}
+
+std::optional<std::string> log_destination() {
+  std::optional<std::string> path = variable("EINFORGE_LOGDEST");
+  for (size_t at = 0; path && (at = path->find("%i", at)) != std::string::npos;)
+    path->replace(at, 2, std::to_string(getpid()));
+  return path;
+}
 
 bool wants_perf_map() {
   const std::optional<int> chosen = whole_number("EINFORGE_PERF_MAP", 0, 1);

@@ -38,7 +38,11 @@ int jit_verbosity();
 /// EINFORGE_LOGLEVEL.
 LogLevel log_level();
 
-/// EINFORGE_LOGDEST: "stderr", "stdout" or a file's path. None leaves the choice to the caller.
+/// EINFORGE_LOGLEVEL where it is a number, which asks for calls to be logged; else 0.
+int call_log_level();
+
+/// EINFORGE_LOGDEST: "stderr", "stdout" or a file's path, with the process id for "%i". None leaves
+/// the choice to the caller.
 std::optional<std::string> log_destination();
 
 /// EINFORGE_PERF_MAP, which is 0 or 1. Unset, it is whether perf started this process.

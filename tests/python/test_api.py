@@ -36,7 +36,15 @@ def test_public_surface():
         "tir",
         "to_device",
     ]
-    assert einforge.torch.__all__ == ["CustomOp", "Fallback", "Report", "backend", "op", "refresh", "report"]
+    assert einforge.torch.__all__ == [
+        "CustomOp",
+        "Fallback",
+        "Report",
+        "backend",
+        "op",
+        "refresh",
+        "report",
+    ]
     methods = [name for name in dir(einforge.Kernel) if not name.startswith("_")]
     assert methods == ["explain", "plan", "save", "source"]
     assert einforge.__version__ == importlib.metadata.version("einforge")

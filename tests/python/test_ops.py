@@ -85,15 +85,18 @@ A, X, W = normal(3, 4), normal(1, 4, 4, 2), normal(3, 2, 2, 2)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ops.matmul(A, A), "shared dimension is 4 in 'lhs'.* but 3 in 'rhs'"),
+        (lambda: ops.matmul(A, A), "'rhs' has 3 for depth, in dimension 0, but 'lhs' has 4"),
         (
             lambda: ops.matmul(A, A, True, True, "cblas"),
             r"is 3 in 'lhs', float32\[3, 4\] transposed",
         ),
-        (lambda: ops.matmul(A[0], A.T), r"'lhs': .* 2 dimensions, got float32\[4\]"),
+        (
+            lambda: ops.matmul(A[0], A.T, library="cblas"),
+            r"'lhs': .* 2 dimensions, got float32\[4\]",
+        ),
         (lambda: ops.matmul(A, A.T.astype("f8")), "'rhs': expected float32, as 'lhs' is"),
-        (lambda: ops.matmul(A, [[1]]), "rhs: expected an array"),
-        (lambda: ops.matmul(A, A, transb="no"), "transb: expected True or False"),
+        (lambda: ops.matmul(A, [[1]]), "matmul: a tensor or an integer is of another type"),
+        (lambda: ops.matmul(A, A, transb="no"), "'transb': expected True or False"),
         (
             lambda: ops.matmul(A, A.T, library="mkl"),
             "'cblas', 'onednn' or 'cublas', or none, got 'mkl'",

@@ -37,7 +37,11 @@ def overwritten(x, dice):
 def gathered(x, dice):
     d = dice.randrange(x.ndim)
     places = torch.arange(5) * 3 % 2
-    return x.index_select(d, places) if dice.random() < 0.5 else x.index_add(d, places[:1], x.narrow(d, 0, 1))
+    return (
+        x.index_select(d, places)
+        if dice.random() < 0.5
+        else x.index_add(d, places[:1], x.narrow(d, 0, 1))
+    )
 
 
 def convolved(x, dice):

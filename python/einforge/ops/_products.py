@@ -9,27 +9,77 @@ from einforge import _native
 from einforge._arrays import to_callers_type, to_tensor
 from einforge._errors import Error
 from einforge._options import to_text
+from einforge.ops._call import CALLEES, dtype_name
 
 _matmul = _native.function("matmul")
 _conv2d = _native.function("conv2d")
 
 
 def matmul(
-    lhs: Any, rhs: Any, transa: bool = False, transb: bool = False, library: str | None = None
+    lhs: Any,
+    rhs: Any,
+    transa: bool = False,
+    transb: bool = False,
+    library: str | None = None,
+    *,
+    bias: Any = None,
+    activation: str | None = None,
+    out_dtype: Any = None,
+    out: Any = None,
 ) -> Any:
-    """Multiply two matrices of one dtype.
+    """Multiply matrices of one dtype, with vectors and batches as in `torch.matmul`.
+
+    Integers narrower than 32 bits give int32. The epilogue is as for `linear`.
 
     Args:
-        lhs: `[M, K]`, or with `transa` `[K, M]`.
-        rhs: `[K, N]`, or with `transb` `[N, K]`.
-        transa: Whether to transpose `lhs` first.
-        transb: Whether to transpose `rhs` first.
-        library: `"cblas"`, `"onednn"` or `"cublas"`. By default einforge compiles a kernel for
-            these shapes, and keeps it for the next such call.
+        lhs: `[..., M, K]`, or with `transa` `[..., K, M]`.
+        rhs: `[..., K, N]`, or with `transb` `[..., N, K]`.
+        library: `"cblas"`, `"onednn"` or `"cublas"`, for two matrices and no epilogue.
     """
+    if library is None:
+        epilogue = bias, activation, dtype_name(out_dtype)
+        return CALLEES["matmul"](lhs, rhs, transa, transb, *epilogue, out=out)
+    if any(each is not None for each in (bias, activation, out_dtype, out)):
+        raise Error("matmul: a library takes no bias, activation, out_dtype or out")
     flat = [to_tensor(lhs, "lhs"), to_tensor(rhs, "rhs")]
     options = [_flag(transa, "transa"), _flag(transb, "transb"), _library(library)]
     return to_callers_type(_native.invoke(_matmul, [*flat, *options]), (lhs, rhs))
+
+
+def linear(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    *,
+    activation: str | None = None,
+    residual: Any = None,
+    out_dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    """`activation(input @ weight.T + bias) + residual`, in one kernel.
+
+    Args:
+        activation: `"relu"`, `"gelu"`, `"gelu_tanh"`, `"silu"`, `"sigmoid"` or `"tanh"`.
+    """
+    return CALLEES["linear"](
+        input, weight, bias, activation, residual, dtype_name(out_dtype), out=out
+    )
+
+
+def grouped_mm(
+    mat_a: Any,
+    mat_b: Any,
+    *,
+    offs: Any,
+    out_dtype: Any = None,
+    transb: bool = False,
+    out: Any = None,
+) -> Any:
+    """Multiply the rows of `mat_a` from `offs[g - 1]` to `offs[g]` by `mat_b[g]`, for each `g`.
+
+    Rows past the last group give zeros.
+    """
+    return CALLEES["grouped_mm"](mat_a, mat_b, offs, dtype_name(out_dtype), transb, out=out)
 
 
 def conv2d(

@@ -298,6 +298,13 @@ Value* ValueBuilder::dot(const ir::Expr& e, Values args) {
       const auto id = is_512 ? intrinsic::x86_avx512_pmaddw_d_512 : intrinsic::x86_avx2_pmadd_wd;
       return CreateAdd(piece[0], CreateIntrinsic(id, {}, {a, b}));
     }
+    if (instruction.is_halved) {
+      const auto id =
+          is_512 ? intrinsic::x86_avx512_pmaddubs_w_512 : intrinsic::x86_avx2_pmadd_ub_sw;
+      Value* pairs = CreateIntrinsic(id, {}, {a, b});
+      return CreateBitCast(CreateAdd(CreateBitCast(piece[0], pairs->getType()), pairs),
+                           piece[0]->getType());
+    }
     if (instruction.name == "vdpbf16ps")
       return CreateIntrinsic(intrinsic::x86_avx512bf16_dpbf16ps_512, {}, {piece[0], a, b});
     const bool is_float = instruction.name == "bfdot";

@@ -30,6 +30,11 @@ constexpr auto kElements = std::to_array<Element>({
     a " x[$N * " group "];\n" b " y[$N * " group "];\n" \
     "__builtin_memcpy(x, &a, sizeof x);\n__builtin_memcpy(y, &b, sizeof y);\n$U r = $U(sum);\n" \
     "for (int i = 0; i < $N * " group "; ++i) r[i / " group "] += $W(x[i] * y[i]);\nreturn $T(r);"
+#define HALVED_DOT \
+    "uint8_t x[$N * 4];\nint8_t y[$N * 4];\nuint16_t r[$N * 2];\n__builtin_memcpy(x, &a, sizeof x);\n" \
+    "__builtin_memcpy(y, &b, sizeof y);\n__builtin_memcpy(r, &sum, sizeof r);\n" \
+    "for (int i = 0; i < $N * 4; ++i) r[i / 2] += uint16_t(x[i] * y[i]);\n" \
+    "__builtin_memcpy(&sum, r, sizeof r);\nreturn sum;"
 #define BFLOAT16_DOT \
     "$U words[4] = {a << 16, b << 16, a >> 16 << 16, b >> 16 << 16};\n$T x[4];\n" \
     "__builtin_memcpy(x, words, sizeof x);\nreturn sum + x[0] * x[1] + x[2] * x[3];"
@@ -90,6 +95,7 @@ constexpr auto kHelpers = std::to_array<Helper>({
     {"sdot", "$T", "$T sum, $U a, $U b", DOT("int8_t", "int8_t", "4")},
     {"vpdpwssd", "$T", "$T sum, $U a, $U b", DOT("int16_t", "int16_t", "2")},
     {"vpmaddwd", "$T", "$T sum, $U a, $U b", DOT("int16_t", "int16_t", "2")},
+    {"vpmaddubsw", "$T", "$T sum, $U a, $U b", HALVED_DOT},
     {"vdpbf16ps", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
     {"bfdot", "$T", "$T sum, $U a, $U b", BFLOAT16_DOT},
 
@@ -187,6 +193,7 @@ constexpr auto kIntrinsics = std::to_array<Intrinsic>({
     {"vpdpwssd", "avx512vnni", "", "64", "return $T(_mm512_dpwssd_epi32($RI(sum), $RI(a), $RI(b)));"},
     {"vpdpwssd", "avxvnni", "", "32", "return $T(_mm256_dpwssd_avx_epi32($RI(sum), $RI(a), $RI(b)));"},
     {"vpmaddwd", AVX, "", "32 64", "return $T($U(sum) + $U($mm_madd_epi16($RI(a), $RI(b))));"},
+    {"vpmaddubsw", AVX, "", "32 64", "return $T($mm_add_epi16($RI(sum), $mm_maddubs_epi16($RI(a), $RI(b))));"},
     {"vdpbf16ps", "avx512bf16", "", "64", "return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));"},
     {"bfdot", "bf16", "", "16", "return $T(vbfdotq_f32($V(sum), bfloat16x8_t(a), bfloat16x8_t(b)));"},
     {"sdot", "dotprod", "", "16", "return $T(vdotq_s32(int32x4_t(sum), int8x16_t(a), int8x16_t(b)));"},

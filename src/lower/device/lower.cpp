@@ -158,6 +158,8 @@ void run_passes(std::vector<Kernel>& kernels, Indices indices, Accesses accesses
     if (dumps_enabled()) dump(name, ir::to_string(ir::seq(bodies)));
   };
   run("pass floats", pass_floats);
+  run("expand dots",
+      [](Kernel& kernel) { kernel.function.body = expand_dots(kernel.function.body, {}); });
   run("protect accesses",
       [&](Kernel& kernel) { passes::protect_accesses(kernel, accesses == Accesses::Checked); });
   run("lower collectives", passes::lower_collectives);

@@ -309,7 +309,7 @@ TEST_P(OperatorTest, DotsSumNarrowProducts) {
   int number = -1;
   for (const ir::DotInstruction& dot : ir::dot_instructions()) {
     ++number;
-    if (!machine.has(dot.feature) || dot.sum.is_float()) continue;
+    if (!machine.has(dot.feature) || dot.sum.is_float() || dot.is_halved) continue;
     for (const int lanes : {dot.vector_bytes / 4, 1, 3, 20}) {
       const auto got = evaluate<int32_t>(ir::kUInt32, lanes, dot_formula(number), machine, a, b);
       for (size_t i = 0; i < a.size(); ++i) {

@@ -1,0 +1,75 @@
+"""Hands an operator's arguments to the native library."""
+
+from collections.abc import Callable, Sequence
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import tvm_ffi
+
+from einforge import _native
+from einforge._arrays import to_argument, to_callers_type, to_tensor
+from einforge._errors import Error
+from einforge._native import NativeError
+
+Ints = int | Sequence[int]
+_WRITTEN = frozenset({"k_cache", "v_cache", "k_scale", "v_scale", "d", "out"})
+
+
+class Callee:
+    """A native function that takes each parameter by position, and then perhaps the outputs."""
+
+    def __init__(self, name: str, function: Callable[..., Any], parameters: Sequence[str]) -> None:
+        self._name, self._function, self._parameters = name, function, parameters
+
+    def __call__(self, *arguments: Any, out: Any = None) -> Any:
+        outputs = () if out is None else out if isinstance(out, tuple | list) else (out,)
+        try:
+            try:
+                result = self._function(*arguments, *outputs)
+            except NativeError:
+                raise
+            except Exception:  # An argument needs converting, and nothing has run.
+                names = [*self._parameters, *["out"] * len(outputs)]
+                result = self._function(*map(self._convert, [*arguments, *outputs], names))
+        except NativeError as error:
+            raise error.public() from None
+        except TypeError:
+            raise Error(f"{self._name}: a tensor or an integer is of another type") from None
+        kind = type(result)
+        if kind is tvm_ffi.Tensor:
+            return to_callers_type(result, _spread(arguments))
+        if kind is tvm_ffi.Array:
+            return tuple(to_callers_type(each, _spread(arguments)) for each in result)
+        return out if result is None else result
+
+    def _convert(self, value: Any, name: str) -> Any:
+        title = f"{self._name}: '{name}'"
+        if value is None or isinstance(value, str):
+            return value
+        if isinstance(value, np.bool_):
+            return bool(value)
+        if isinstance(value, list | tuple):
+            return [self._convert(item, name) for item in value]
+        if isinstance(value, Number):
+            return to_argument(value, title)
+        return to_tensor(value, title, written=name in _WRITTEN)
+
+
+def _spread(arguments: Sequence[Any]) -> Sequence[Any]:
+    return arguments[0] if isinstance(arguments[0], list | tuple) else arguments
+
+
+def dtype_name(dtype: Any) -> str | None:
+    """From a name, or from NumPy's or PyTorch's own."""
+    if dtype is None:
+        return None
+    return dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+
+
+CALLEES = {
+    str(name): Callee(
+        str(name), tvm_ffi.get_global_func(f"einforge.ops.{name}"), [*map(str, parameters)]
+    )
+    for name, parameters in _native.call("register_operators")
+}
