@@ -58,6 +58,8 @@ def _is_on_host(array: Any) -> bool:
 
 def to_callers_type(result: Any, arguments: Sequence[Any]) -> Any:
     """`result` as the kind of array that the first of `arguments` in its place is."""
+    if type(result) is tvm_ffi.Array:  # A lone tensor that TVM-FFI must not convert.
+        result = result[0]
     if not isinstance(result, tvm_ffi.Tensor):
         return result  # TVM-FFI has done it, as it does for PyTorch.
     on_host = _is_on_host(result)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, final
 
-from tvm_ffi import Tensor
+from tvm_ffi import Array, Tensor
 
 from einforge._arrays import to_argument, to_callers_type, to_tensor
 from einforge._errors import Error
 from einforge._native import Compiled, NativeError, invoke, to_path
 
 _Named = dict[str, Any]
+_UNCONVERTED = (Tensor, Array)
 
 
 def _count(noun: str, names: Sequence[str]) -> str:
@@ -108,7 +109,7 @@ class Kernel:
             except Exception:
                 pass  # An argument needs converting, and nothing has run.
             else:
-                return to_callers_type(result, args) if type(result) is Tensor else result
+                return to_callers_type(result, args) if type(result) in _UNCONVERTED else result
         return self._call_generally(args, out, named)
 
     def _call_generally(self, args: tuple[Any, ...], out: Any, named: _Named) -> Any:

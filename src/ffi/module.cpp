@@ -35,7 +35,9 @@ Value call(const Kernel& kernel, Arguments& arguments, const std::vector<Keyword
   const auto export_result = [&](size_t i) {
     return signature.outputs[i].updated_input ? Value() : Value(std::move(results[i]));
   };
-  if (results.size() == 1) return export_result(0);
+  if (results.size() == 1 && !signature.outputs[0].updated_input)
+    return results_of(std::move(results));
+  if (results.size() == 1) return {};
   std::vector<Value> values;
   values.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) values.push_back(export_result(i));

@@ -290,7 +290,12 @@ Value array_of_integers(std::span<const int64_t> integers) {
 }
 
 Value results_of(std::vector<Tensor> results) {
-  if (results.size() <= 1) return results.empty() ? Value() : Value(std::move(results[0]));
+  if (results.empty()) return {};
+  // TVM-FFI turns a lone tensor into PyTorch's if any argument was one, and crashes where it
+  // cannot.
+  const DLDeviceType place = results[0].view().device.device_type;
+  if (results.size() == 1 && (place == kDLCPU || place == kDLCUDA))
+    return Value(std::move(results[0]));
   std::vector<Value> values;
   for (Tensor& result : results) values.emplace_back(std::move(result));
   return Value(values);

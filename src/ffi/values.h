@@ -124,7 +124,7 @@ Value array_of(Items&&... items) {
 }
 
 Value array_of_integers(std::span<const int64_t> integers);
-/// None, the one tensor, or an array of several.
+/// None, or an array. One tensor on the CPU or a CUDA device comes by itself.
 Value results_of(std::vector<Tensor> results);
 Value array_of_texts(const std::vector<std::string>& texts);
 

@@ -33,7 +33,7 @@ std::string unknown_function_hint(const std::string& name, const graph::Graph& g
   if (name == "range") return "; it belongs after 'where AXIS in'";
   std::vector<std::string> names = function_names();
   names.insert(names.end(), {"const", "alter", "f_op", "cumsum", "bitcast", "float", "print",
-                             "extern", "check_index"});
+                             "extern", "check_index", "as_index"});
   for (std::string& registered : externs::names()) names.push_back(std::move(registered));
   for (const graph::Define& define : graph.defines) names.emplace_back(graph::name_of(define));
   return did_you_mean(name, names);
@@ -48,6 +48,13 @@ Value size_value(IndexRanges& ranges, const Expr& size) {
   return Value(size, ir::cast(ir::kInt32, size));
 }
 
+Value exact_value(Arithmetic& arithmetic, const Value& value) {
+  if (value.as_exact()) return value;
+  if (value.number_type() != ir::kInt32)
+    refuse("'as_index' needs int32, but has {}", value.dtype_name());
+  return Value(arithmetic.as_index(value), value.expr);
+}
+
 }  // namespace
 
 Value Translator::function(const Node& call) {
@@ -60,6 +67,10 @@ Value Translator::function(const Node& call) {
   if (name == "alter") return parameter(call);
   if (name == "print") return print(call);
   if (name == "check_index") return check(call);
+  if (name == "as_index") {
+    const Value value = translate(*bind_arguments(source_, call, name, {"value"}, 1)[0]);
+    return at(call.mark, [&](Arithmetic& arithmetic) { return exact_value(arithmetic, value); });
+  }
   if (name == "float") return real_literal(call);
   if (name == "cumsum") return cumsum(call, scope_.hidden_name(statement_.name() + ".cumsum"));
   if (name == "extern") {

@@ -113,6 +113,13 @@ void inline_maps(Graph& graph) {
     // The map might not use a subscript, and its check would be lost.
     if (std::ranges::any_of(reads->second, [](const Read& r) { return r.load->has_check; }))
       continue;
+    // A range that could fail cannot be worked out ahead for a whole tile.
+    const auto ends_a_range = [&](const Read& read) {
+      return std::ranges::any_of(graph.stages[read.stage].inner, [&](const Axis& axis) {
+        return ir::contains(axis.begin, read.load) || ir::contains(axis.end, read.load);
+      });
+    };
+    if (stage.results[0]->has_check && std::ranges::any_of(reads->second, ends_a_range)) continue;
     if (is_worth_inlining(graph, stage, reads->second, uses.prepared.contains(stage.outputs[0]))) {
       inlined.emplace(stage.outputs[0], &stage);
     }

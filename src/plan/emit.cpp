@@ -182,6 +182,8 @@ class Emitter {
     const Expr first = facts_(range.first + step * size);
     inside.box[axis.var] = {first,
                             facts_(first + ir::min(ir::index(size), extent - step * size) - 1)};
+    // The simplifier cannot always see that such a tile is never empty.
+    if (size == 1 && !is_inner) inside.box[axis.var].last = first;
     if (nest.registers.prefetches_block) {
       // After its last tile, the loops outside take their step.
       const Expr is_last = ir::eq(step, count - 1);

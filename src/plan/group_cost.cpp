@@ -88,7 +88,14 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
     double cycles, bytes;
   };
   const Machine& machine = target_->machine;
-  fill_sizes(tile, scratch_sizes_);
+  // A tile may reach past a named size's tiny sample, but it is the sample that is priced.
+  std::vector<int64_t> filled = tile;
+  double tasks = 1;
+  for (size_t axis = 0; axis < tile.size(); ++axis) {
+    filled[axis] = std::min(tile[axis], members_[0].samples[axis]);
+    tasks *= static_cast<double>(ceil_div(members_[0].samples[axis], tile[axis]));
+  }
+  fill_sizes(filled, scratch_sizes_);
   double cycles = 0;
   double live_bytes = 0;
   double panel_bytes = 0;
@@ -105,7 +112,9 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
                                : static_cast<double>(host.extents[host.chunk.axis]) /
                                      static_cast<double>(host.chunk.size);
     cycles += repeats * (kMemberOverhead + (member.cycles_per_point * member.padded_points(sizes)));
-    mixes_ranges |= std::ranges::any_of(member.ragged, [&](int axis) { return sizes[axis] > 1; });
+    mixes_ranges |= std::ranges::any_of(member.ragged, [&](int axis) {
+      return (member.follows[axis] < 0 ? member.extents[axis] : tile[member.follows[axis]]) > 1;
+    });
 
     double bytes = 0;
     const double writing =
@@ -145,21 +154,9 @@ GroupModel::Estimate GroupModel::estimate(const std::vector<int64_t>& tile) cons
 
   if (mixes_ranges) cycles *= kRaggedWaste;
 
-  // Named sizes are priced as if they were not tiny, but threads must also suit their samples.
-  const Member& root = members_[0];
-  double tasks = 1;
-  double sample_tasks = 1;
-  double inflation = 1;
-  for (size_t axis = 0; axis < tile.size(); ++axis) {
-    const int64_t sample = std::min(root.samples[axis], root.extents[axis]);
-    tasks *= static_cast<double>(ceil_div(root.extents[axis], tile[axis]));
-    sample_tasks *= static_cast<double>(ceil_div(sample, tile[axis]));
-    inflation *= static_cast<double>(root.extents[axis]) / static_cast<double>(sample);
-  }
-  const double rounds =
-      (std::ceil(sample_tasks / machine.threads) + kImbalance) * tasks / sample_tasks;
+  const double rounds = std::ceil(tasks / machine.threads) + kImbalance;
   return {(tasks * cycles) + (kTileMemory * storing_cycles(machine, live_bytes)),
-          (rounds * cycles) + (kThreadOverhead * inflation) +
+          (rounds * cycles) + kThreadOverhead +
               (kTileMemory * storing_cycles(machine, live_bytes * machine.threads))};
 }
 

@@ -77,14 +77,15 @@ Level GroupModel::tasks() const {
     } else if (can_grow) {
       // Register tiles along the axis reuse operands, which a short tile would fetch too often.
       const double least = unit->second > 1 ? 128 : 1;
-      const double size = std::max(static_cast<double>(tile_[axis]) * growth, least);
+      const double size = std::max(static_cast<double>(members_[0].samples[axis]) * growth, least);
       level.tiles.push_back({axis, round_up(static_cast<int64_t>(size), unit->second)});
     }
   }
+  // Tiles that were too few for threads at a tiny sample may be many at a call.
   const bool may_outgrow =
       members_[0].samples != std::vector(members_[0].extents.begin(),
                                          members_[0].extents.begin() + std::ssize(tile_)) &&
-      times.serial > 2 * kThreadOverhead;
+      times.serial > kThreadOverhead / 2;
   if (uses_threads_.value_or(times.parallel < times.serial || may_outgrow) ||
       (!is_cut && !level.tiles.empty()))
     level.binding = Binding::Thread;

@@ -202,7 +202,9 @@ class StageLoops {
     const auto needs_prefetch = [&](const Expr& load) {
       const bool is_fetched =
           load->has_check || (is_panel(load) && !target_.is_intermediate(load->buffer));
-      return is_fetched && is_beyond_l2(target_, load->buffer);
+      const bool is_evicted = target_.prepared.contains(load->buffer) &&
+                              target_.constant_bytes > target_.machine.l3_bytes;
+      return is_fetched && (is_evicted || is_beyond_l2(target_, load->buffer));
     };
     if (std::ranges::any_of(columns, needs_prefetch) ||
         std::ranges::any_of(others, needs_prefetch)) {

@@ -107,6 +107,11 @@ class RegionFinder {
 
   Range clip(const Range& range, const Expr& extent) {
     const int64_t most = facts_.upper_bound(range.extent());
+    const auto is_the_owners = [&](const graph::Axis& axis) {
+      const Range& own = owner_box_.at(axis.var);
+      return axis.end == extent && own.first == range.first && own.last == range.last;
+    };
+    if (most == 1 && std::ranges::any_of(placement_.of(owner_).axes, is_the_owners)) return range;
     Range inside{facts_(ir::max(range.first, ir::index(0))),
                  facts_(ir::min(range.last, extent - 1))};
     const Expr count = facts_(inside.extent());

@@ -35,9 +35,10 @@ class Packer {
         continue;
       }
       value_ = ir::substitute(value_, {{axis.var, axis.var + range.first}});
-      dims_.push_back({{axis.var, ir::index(0), facts_(ir::max(range.extent(), ir::index(0)))},
-                       axis.var - range.first,
-                       i >= stage.axes.size()});
+      // An outer axis keeps its very extent, by which tiles are seen to follow it.
+      const bool is_inner = i >= stage.axes.size();
+      const Expr extent = is_inner ? facts_(ir::max(range.extent(), ir::index(0))) : axis.end;
+      dims_.push_back({{axis.var, ir::index(0), extent}, axis.var - range.first, is_inner});
     }
   }
 

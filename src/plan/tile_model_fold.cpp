@@ -59,6 +59,12 @@ double total(const Counts& counts, const Sizes& sizes) {
   return sum;
 }
 
+bool is_as_stored(const Expr& e) {
+  const bool keeps_bits = e.op() == Op::Cast && e.type().is_integer() && e[0].type().is_integer() &&
+                          e.type().bits == e[0].type().bits;
+  return (keeps_bits ? e[0] : e).op() == Op::Load;
+}
+
 struct Work {
   Counts arithmetic{};
   Counts loads{};
@@ -111,6 +117,8 @@ class FoldModel {
              });
     });
     if (given != tileable.end()) {
+      // One panel at a time is one stream from memory.
+      most_vectors_ = std::max<int64_t>(panel_width(stage_, var(*given)) / lanes_, 1);
       consider({{*given, kNone, kNone}});
       for (const int row : tileable) {
         if (row != *given) consider({{*given, row, kNone}});
@@ -257,7 +265,7 @@ class FoldModel {
         choice.pack_cycles += is_worth_preparing(e, reuse) ? 0 : 3 * packing_cycles(e, kNone);
         return false;
       }
-      if (!premises_.copies || e.op() == Op::Load || reuse < 8 ||
+      if (!premises_.copies || is_as_stored(e) || reuse < 8 ||
           graph::needs_no_call(graph_, {e}, prepared_))
         return true;
       choice.copies.push_back(e);
@@ -311,7 +319,7 @@ class FoldModel {
       // So does a value for each row that is in another cache line at each step.
       if (set == 2 && !is_packed && !stage_.inner.empty() && e.op() == Op::Load &&
           bytes > static_cast<double>(machine_.l2_bytes) / 2 &&
-          stride_of(graph_, e, axes_.back().var) >= kFarStride / e.type().bytes() &&
+          widest_stride(graph_, {e}, axes_.back().var) >= kFarStride / e.type().bytes() &&
           stride_of(graph_, e, var(layout.axes[1])) == 1) {
         work.slowdown = 1.25;
       }
@@ -428,7 +436,7 @@ class FoldModel {
     };
     const int64_t room = outputs_ * steps_ < kTinyStage ? 4 : machine_.vector_registers;
     const std::array finishes{finishing(vector, 1), finishing(vector, static_cast<double>(room))};
-    for (int64_t v = 1; v <= most(0, 8, lanes_); ++v) {
+    for (int64_t v = 1; v <= most(0, most_vectors_, lanes_); ++v) {
       for (int64_t r = layout.axes[1] == kNone ? 1 : 2; r <= most(1, 16, 1); ++r) {
         for (int64_t r2 = layout.axes[2] == kNone ? 1 : 2; r2 <= most(2, 8, 1); ++r2) {
           const Sizes sizes{v, r, r2};
@@ -518,6 +526,7 @@ class FoldModel {
   double outputs_ = 1;
   double steps_ = 1;
   bool has_few_taps_ = false;
+  int64_t most_vectors_ = 8;
   TileChoice best_;
 };
 

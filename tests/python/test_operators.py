@@ -64,7 +64,8 @@ def test_on_a_device(name, device):
 
 
 @each_case
-def test_compiles_for_cuda(name):
+def test_compiles_for_cuda(name, monkeypatch):
+    monkeypatch.setenv("EINFORGE_ARCH_LIST", "sm_90")
     assert "__global__" in traced(CASES[name], backend="cuda").source
 
 
@@ -78,6 +79,14 @@ def test_array_types_strides_and_outputs():
         torch.testing.assert_close(out, want)
     assert ops.silu(torch.empty(3, 0, 2)).shape == (3, 0, 2)
     assert ops.silu(torch.tensor(0.0)).shape == ()
+
+
+def test_pytorch_tensors_beside_a_device_that_pytorch_lacks():
+    x = torch.ones(4)
+    there = einforge.to_device(x, "opencl")
+    kernel = einforge.compile("y[P] = a[P] + b[P]", {"a": x, "b": x}, backend="opencl")
+    for y in (ops.add(x, there), kernel(x, there), kernel(b=x, a=there)):
+        assert y.backend.startswith("opencl") and y.numpy().tolist() == [2] * 4
 
 
 def test_through_tvm_ffi_into_the_callers_outputs():

@@ -53,7 +53,8 @@ def test_products_and_embeddings(name, device):
     assert_near(layer.embedding(place(ids)), weights[ids], 1e-6)
 
 
-def test_traced_with_an_epilogue_saved_and_compiled_for_cuda(tmp_path):
+def test_traced_with_an_epilogue_saved_and_compiled_for_cuda(tmp_path, monkeypatch):
+    monkeypatch.setenv("EINFORGE_ARCH_LIST", "sm_90")
     blocks, weights = random_weights("Q4_K")
     x, bias, residual = whole_rows(5), normal(43), normal(5, 43)
     layer = ops.QuantizedLinear(blocks, "Q4_K", bias)

@@ -37,7 +37,7 @@ class Callee:
         except TypeError:
             raise Error(f"{self._name}: a tensor or an integer is of another type") from None
         kind = type(result)
-        if kind is tvm_ffi.Tensor:
+        if kind is tvm_ffi.Tensor or (kind is tvm_ffi.Array and len(result) == 1):
             return to_callers_type(result, _spread(arguments))
         if kind is tvm_ffi.Array:
             return tuple(to_callers_type(each, _spread(arguments)) for each in result)

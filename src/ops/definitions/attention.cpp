@@ -67,7 +67,7 @@ void write_scores(Definition& d) {
   d.let("score", score);
   // Tensor cores need both factors narrow.
   d.let("narrow", !d.site().is_cpu && q.dtype().ends_with("16") ? ".cast(q.dtype())" : "");
-  d.let("seen_keys", "J in range({begin}, min({end}, dots.val(-1)))");
+  d.let("seen_keys", "J in range({begin}, min({end}, {keys}))");
   d.write(R"(
     dots[{P}J] +=! {query} * {key} where {extents}, J in {keys}, D in {depth}
     score[{P}J] = {score}
@@ -135,8 +135,10 @@ void attend_by_keys(Definition& d, const Source& source) {
   const auto [begin, end] = visible(d, position, "{length}");
   d.let("P", "B, S, G, I, H, ");
   d.let("extents", "B in {batch}, S in {splits}, G in {groups}, I in {queries}, H in {sharing}");
-  d.let("keys", "max(((" + source.capacity +
-                    " + {unit} - 1) // {unit} + {splits} - 1) // {splits}, {least}) * {unit}");
+  d.let("room", source.capacity);
+  d.let("keys",
+        "min(max((({room} + {unit} - 1) // {unit} + {splits} - 1) // {splits}, {least}) * {unit}, "
+        "{room})");
   d.let("begin", begin == "0" ? begin : "max(" + begin + " - start[B, S] * {unit}, 0)");
   d.let("end",
         "min(" +
@@ -145,7 +147,7 @@ void attend_by_keys(Definition& d, const Source& source) {
   d.let("head", "G * {sharing} + H");
   d.let("distance", position + " - start[B, S] * {unit} - J");
   d.let("query", source.query + "[B, I, {head}, D].up_cast()");
-  source.let_reads("G", "start[B, S]");
+  source.let_reads("G", "as_index(start[B, S])");
   write_scores(d);
   d.write(R"(
     best[B, G, I, H] >=! top[{P}]
@@ -167,9 +169,8 @@ void define_flash_attn_func(Definition& d) {
   d.like("v", d.tensor("q"));
   Source source{.length = "k.val(1)", .capacity = "k.val(1)"};
   source.let_reads = [&](const std::string& group, const std::string& start) {
-    d.let("token", start.empty() ? "J" : "min(" + start + " * {unit} + J, k.val(1) - 1)");
-    // Each part has room for some keys, even where there are none.
-    d.let("key", spell("(k[B, {token}, {}, D].up_cast() if k.val(1) > 0 else 0)", {group}));
+    d.let("token", start.empty() ? "J" : clamped(start + " * {unit} + J", "k.val(1)"));
+    d.let("key", spell("k[B, {token}, {}, D].up_cast()", {group}));
     d.let("value", spell("v[B, {token}, {}, E].up_cast()", {group}));
   };
   attend(d, source);
@@ -182,10 +183,9 @@ void attend_cache(Definition& d, Source source, const std::string& values) {
   source.capacity = "{capacity}";
   if (is_paged) source.unit = d.tensor("k_cache").fixed(1);
   source.let_reads = [&](const std::string& group, const std::string& start) {
-    const std::string page = start.empty()
-                                 ? "J // {slots}"
-                                 : "min(" + start + " + J // {slots}, block_table.val(1) - 1)";
-    const std::string slot = start.empty() ? "J" : "min(" + start + " * {unit} + J, {slots} - 1)";
+    const std::string page =
+        start.empty() ? "J // {slots}" : clamped(start + " + J // {slots}", "block_table.val(1)");
+    const std::string slot = start.empty() ? "J" : clamped(start + " * {unit} + J", "{slots}");
     const std::string token = token_at(d, page, is_paged ? "J % {slots}" : slot);
     d.let("key", cached(d, "k", token, group, "D"));
     d.let("value", cached(d, values, token, group, "E"));
@@ -266,8 +266,8 @@ void define_flash_attn_varlen_func(Definition& d) {
   d.let("sequence", "segment[W]");
   d.let("head", "H");
   d.let("distance", "shift[W] + I - J");
-  d.let("token", "min(first_key[W] + J, k.val(0) - 1), H // {sharing}");
-  d.let("query", "q[min(first_query[W] + I, {total} - 1), H, D].up_cast()");
+  d.let("token", clamped("as_index(first_key[W]) + J", "k.val(0)") + ", H // {sharing}");
+  d.let("query", "q[" + clamped("as_index(first_query[W]) + I", "{total}") + ", H, D].up_cast()");
   d.let("key", "k[{token}, D].up_cast()");
   d.let("value", "v[{token}, E].up_cast()");
   write_scores(d);

@@ -111,7 +111,7 @@ std::string token_at(const Definition& d, const std::string& page, const std::st
   const std::string row = d.has("block_table")          ? "block_table[B, " + page + "]"
                           : d.offers("cache_batch_idx") ? "cache_batch_idx[B]"
                                                         : "B";
-  return d.fill(spell("min(max({}, 0), {pages} - 1), {}", {row, slot}));
+  return d.fill(clamped("as_index(" + row + ".cast(`int32`))", "{pages}") + ", " + slot);
 }
 
 std::string cached(const Definition& d, const std::string& which, const std::string& token,

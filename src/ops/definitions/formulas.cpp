@@ -83,6 +83,10 @@ std::string rotated(const Definition& d, const std::string& source, int64_t dept
   return fmt::format("({} if D < {} else {}D].up_cast())", turned, 2 * half, source);
 }
 
+std::string clamped(const std::string& position, const std::string& extent) {
+  return fmt::format("min(max({}, 0), {} - 1)", position, extent);
+}
+
 Code Code::of(const Definition& d, const Given& tensor, std::string_view otherwise) {
   if (!tensor.fp8.empty()) return {tensor.fp8};
   if (d.of_dtype(tensor.name(), {"int8", "uint8"}).dtype() == "int8") return {"int8"};

@@ -32,6 +32,10 @@ std::string rotated(const Definition& d, const std::string& source, int64_t dept
                     std::string_view cos, std::string_view sin, const std::string& position,
                     bool is_interleaved);
 
+/// `position`, kept below `extent` in a way that the compiler can prove. It then checks nothing,
+/// and may pack what is read there.
+std::string clamped(const std::string& position, const std::string& extent);
+
 /// How real numbers are stored in a byte or less.
 struct Code {
   std::string name;  ///< "int8", "int4", "float8_e4m3fn" or "float8_e5m2".

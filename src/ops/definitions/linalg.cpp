@@ -72,7 +72,7 @@ void define_grouped_mm(Definition& d) {
 
 /// An 8-bit float times its scale, which is for 128 columns of one row or of 128.
 std::string scaled(const Definition& d, const std::string& name, const std::string& group,
-                   const std::string& row) {
+                   const std::string& row, const std::string& column = "K") {
   constexpr int64_t kBlock = 128;
   const Given& values = d.of_dtype(name, {"uint8"});
   const Given& scale = d.floats(name + "_scale");
@@ -83,14 +83,19 @@ std::string scaled(const Definition& d, const std::string& name, const std::stri
          scale.name(), name);
   }
   const Code code = Code::of(d, values, d.choice("dtype", {"float8_e4m3fn", "float8_e5m2"}));
-  return spell("({} * {}[{}{}, K // 128].cast(`float32`))",
-               {code.decoded(spell("{}[{}{}, K]", {name, group, row})), scale.name(), group,
-                is_by_row ? row : row + " // 128"});
+  return spell("({} * {}[{}{}, ({}) // 128].cast(`float32`))",
+               {code.decoded(spell("{}[{}{}, {}]", {name, group, row, column})), scale.name(),
+                group, is_by_row ? row : row + " // 128", column});
 }
 
 void define_fp8_gemm_nt(Definition& d) {
   d.write("wide[M, K] = " + scaled(d, "a", "", "M"));
-  d.write("sum[M, N] +=! wide[M, K] * " + scaled(d, "b", "", "N"));
+  if (d.tensor("a").fixed(1) % 128 == 0) {
+    d.write("sum[M, N] +=! wide[M, G * 128 + J] * " + scaled(d, "b", "", "N", "G * 128 + J") +
+            " where G in {depth} // 128, J in 128");
+  } else {
+    d.write("sum[M, N] +=! wide[M, K] * " + scaled(d, "b", "", "N"));
+  }
   give_product(d, "M, N", "sum[M, N]", "bfloat16");
 }
 

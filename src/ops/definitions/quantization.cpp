@@ -133,12 +133,23 @@ void define_w4a16_linear(Definition& d) {
     fail("'input' has {} features, but 'weight' takes {}", input.fixed(-1), 2 * pairs);
   if (groups == 0 || pairs == 0 || pairs % groups != 0)
     fail("'scale': {} groups do not divide the {} bytes of a row of 'weight'", groups, pairs);
-  d.let("G", spell("K // {}", {pairs / groups}));
-  d.let("zero", d.has("zero") ? "zero[N, {G}].cast(`float32`)" : "8");
-  d.write(R"(
-    sum[{R}N] +=! input[{R}U + K * 2].cast(`float32`)
-        * ((bitwise_and(weight[N, K].cast(`int32`) >> U * 4, 15).cast(`float32`) - {zero})
-           * scale[N, {G}].cast(`float32`)) where U in 2)");
+  d.let("each", pairs / groups);
+  d.let("zero", d.has("zero") ? "zero[N, G].cast(`float32`)" : "8");
+  const auto weight = [](const char* shift) {
+    return spell(
+        "(bitwise_and(weight[N, G * {each} + J].cast(`int32`) >> {}, 15).cast(`float32`) - {zero})",
+        {shift});
+  };
+  d.let("scale", "scale[N, G].cast(`float32`)");
+  if (d.sample("rows") > 1) {
+    d.write("sum[{R}N] +=! input[{R}U + (G * {each} + J) * 2].cast(`float32`) * (" +
+            weight("U * 4") + " * {scale}) where U in 2, J in {each}");
+  } else {
+    // With no rows to share a weight, each byte is fetched once for both of its halves.
+    d.write("sum[{R}N] +=! (input[{R}(G * {each} + J) * 2].cast(`float32`) * " + weight("0") +
+            " + input[{R}(G * {each} + J) * 2 + 1].cast(`float32`) * " + weight("4") +
+            ") * {scale} where J in {each}");
+  }
   give_product(d, "{R}N", "sum[{R}N]", input.dtype());
 }
 
