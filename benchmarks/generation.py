@@ -69,9 +69,8 @@ def main() -> None:
         parser.error("llama-bench is missing: install llama.cpp, or give --llama-bench")
     threads = os.environ.setdefault("EINFORGE_NUM_THREADS", str(len(os.sched_getaffinity(0))))
     sizes = "-p", PROMPT, "-n", STEPS, "-r", REPEATS, "-t", threads, "-fa", 1, "-o", "json"
-    print(
-        "| einforge / llama.cpp | Prefill, tokens/s | Decode, tokens/s | Peak, MB |\n|---|--:|--:|--:|"
-    )
+    print("| einforge / llama.cpp | Prefill, tokens/s | Decode, tokens/s | Peak, MB |")
+    print("|---|--:|--:|--:|")
     for format in options.formats:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.gguf")

@@ -130,9 +130,7 @@ def main() -> None:
         return from_cold(options.names[0], options.from_cold)
     race.keep_freed_memory()
     has_onnx = not options.no_onnx and importlib.util.find_spec("onnxruntime") is not None
-    print(
-        "| Model | einforge, ms | Inductor | Eager | ONNX Runtime | Ratio | First call, s | Peak, MB |"
-    )
+    print("| Model | einforge, ms | Inductor | Eager | ONNX | Ratio | First call, s | Peak, MB |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for name in options.names:
         print(row_of(name, has_onnx, options.tune), flush=True)

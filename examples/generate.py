@@ -135,9 +135,8 @@ def main() -> None:
     folder = Path(options.model)
     if not folder.is_dir():
         files = ["config.json", "tokenizer.json", *([] if options.gguf else ["model.safetensors"])]
-        folder = Path(
-            [huggingface_hub.hf_hub_download(options.model, name) for name in files][0]
-        ).parent
+        paths = [huggingface_hub.hf_hub_download(options.model, name) for name in files]
+        folder = Path(paths[0]).parent
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompts = [tokenizer.encode(prompt).ids for prompt in options.prompts]
     if not all(prompts):

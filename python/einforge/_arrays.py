@@ -56,10 +56,13 @@ def _is_on_host(array: Any) -> bool:
     return array.__dlpack_device__()[0] in _ON_HOST
 
 
+def unshielded(returned: Any) -> Any:
+    """Results on a device that PyTorch lacks come as a function: src/ffi/values.h says why."""
+    return returned() if type(returned) is tvm_ffi.Function else returned
+
+
 def to_callers_type(result: Any, arguments: Sequence[Any]) -> Any:
     """`result` as the kind of array that the first of `arguments` in its place is."""
-    if type(result) is tvm_ffi.Array:  # A lone tensor that TVM-FFI must not convert.
-        result = result[0]
     if not isinstance(result, tvm_ffi.Tensor):
         return result  # TVM-FFI has done it, as it does for PyTorch.
     on_host = _is_on_host(result)

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, final
 
-from tvm_ffi import Array, Tensor
+from tvm_ffi import Function, Tensor
 
-from einforge._arrays import to_argument, to_callers_type, to_tensor
+from einforge._arrays import to_argument, to_callers_type, to_tensor, unshielded
 from einforge._errors import Error
 from einforge._native import Compiled, NativeError, invoke, to_path
 
 _Named = dict[str, Any]
-_UNCONVERTED = (Tensor, Array)
 
 
 def _count(noun: str, names: Sequence[str]) -> str:
@@ -109,14 +108,15 @@ class Kernel:
             except Exception:
                 pass  # An argument needs converting, and nothing has run.
             else:
-                return to_callers_type(result, args) if type(result) in _UNCONVERTED else result
+                is_raw = type(result) is Tensor or type(result) is Function
+                return to_callers_type(unshielded(result), args) if is_raw else result
         return self._call_generally(args, out, named)
 
     def _call_generally(self, args: tuple[Any, ...], out: Any, named: _Named) -> Any:
         inputs = self._inputs_by_name(args, named)
         outputs = self._outputs_by_name(out)
         try:
-            returned = self._invoke(inputs, outputs, named)
+            returned = unshielded(self._invoke(inputs, outputs, named))
         except NativeError as error:
             raise error.public() from None
 

@@ -32,16 +32,14 @@ Value call(const Kernel& kernel, Arguments& arguments, const std::vector<Keyword
     return {};
   }
   std::vector<Tensor> results = kernel(inputs, keywords);
-  const auto export_result = [&](size_t i) {
-    return signature.outputs[i].updated_input ? Value() : Value(std::move(results[i]));
-  };
-  if (results.size() == 1 && !signature.outputs[0].updated_input)
-    return results_of(std::move(results));
-  if (results.size() == 1) return {};
+  DLDevice place{kDLCPU, 0};
   std::vector<Value> values;
   values.reserve(results.size());
-  for (size_t i = 0; i < results.size(); ++i) values.push_back(export_result(i));
-  return Value(values);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!signature.outputs[i].updated_input) place = results[i].view().device;
+    values.push_back(signature.outputs[i].updated_input ? Value() : Value(std::move(results[i])));
+  }
+  return shielded(values.size() == 1 ? std::move(values[0]) : Value(values), place);
 }
 
 /// ([name, value], inputs..., outputs...)

@@ -289,16 +289,20 @@ Value array_of_integers(std::span<const int64_t> integers) {
   return Value(std::vector<Value>(integers.begin(), integers.end()));
 }
 
+Value shielded(Value results, DLDevice place) {
+  if (place.device_type == kDLCPU || place.device_type == kDLCUDA) return results;
+  return make_function([kept = std::make_shared<Value>(std::move(results))](Arguments&) {
+    return std::move(*kept);
+  });
+}
+
 Value results_of(std::vector<Tensor> results) {
   if (results.empty()) return {};
-  // TVM-FFI turns a lone tensor into PyTorch's if any argument was one, and crashes where it
-  // cannot.
-  const DLDeviceType place = results[0].view().device.device_type;
-  if (results.size() == 1 && (place == kDLCPU || place == kDLCUDA))
-    return Value(std::move(results[0]));
+  const DLDevice place = results[0].view().device;
+  if (results.size() == 1) return shielded(Value(std::move(results[0])), place);
   std::vector<Value> values;
   for (Tensor& result : results) values.emplace_back(std::move(result));
-  return Value(values);
+  return shielded(Value(values), place);
 }
 
 Value array_of_texts(const std::vector<std::string>& texts) {

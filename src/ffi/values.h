@@ -124,7 +124,10 @@ Value array_of(Items&&... items) {
 }
 
 Value array_of_integers(std::span<const int64_t> integers);
-/// None, or an array. One tensor on the CPU or a CUDA device comes by itself.
+/// TVM-FFI turns results into PyTorch's tensors if any argument was one, and crashes on a device
+/// that PyTorch lacks. So those come as a function that gives them, once.
+Value shielded(Value results, DLDevice place);
+/// None, the one tensor, or an array of several; shielded.
 Value results_of(std::vector<Tensor> results);
 Value array_of_texts(const std::vector<std::string>& texts);
 

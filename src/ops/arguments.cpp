@@ -1,5 +1,6 @@
 #include "ops/arguments.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -62,7 +63,10 @@ DLTensor Arguments::scalar(const Arg::Value& number) {
     return made;
   }
   // Not every device has float64.
-  const bool is_wide = !tensors_.empty() && tensors_[0].tensor.dtype.bits == 64;
+  const bool is_wide = std::ranges::any_of(values_, [](const Arg::Value& value) {
+    const auto* tensor = std::get_if<DLTensor>(&value);
+    return tensor != nullptr && tensor->dtype.code == kDLFloat && tensor->dtype.bits == 64;
+  });
   const ir::Type type = is_wide ? ir::kFloat64 : ir::kFloat32;
   const DLTensor made = keep({runtime::to_dlpack(type), {}});
   runtime::store_real(type, made.data, std::get<double>(number));

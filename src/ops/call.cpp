@@ -33,17 +33,18 @@ Results record(Trace& trace, const Arguments& arguments, const std::shared_ptr<c
 
 Results call_bound(const Schema& schema, Values values, std::span<const DLTensor> outputs,
                    const std::shared_ptr<const void>& owner) {
+  const int level = settings::call_log_level();
+  const Values as_given = level > 0 ? values : Values();
   Arguments arguments(schema, std::move(values));
   for (const Passed& passed : arguments.tensors()) {
     if (!is_traced(passed.tensor)) continue;
     if (!outputs.empty()) fail("a traced call takes no outputs to write to");
     return record(*Trace::of(passed.tensor), arguments, owner);
   }
-  const int level = settings::call_log_level();
   if (level == 0) return run_now(arguments, outputs);
   CallLog log(schema.name, level);
   for (size_t i = 0; i < schema.parameters.size(); ++i)
-    log.add(schema.parameters[i].name, arguments.values()[i]);
+    log.add(schema.parameters[i].name, as_given[i]);
   log.start();
   Results results = run_now(arguments, outputs);
   log.finish(results, outputs);

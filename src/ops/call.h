@@ -13,7 +13,7 @@ namespace einforge::ops {
 Results call(const Schema& schema, std::vector<Arg> arguments, std::span<const DLTensor> outputs,
              const std::shared_ptr<const void>& owner = nullptr);
 
-/// The first half of call(): with the kernel for these arguments, which is compiled if need be.
+/// With the kernel for these arguments, which is compiled if need be.
 Results run_now(Arguments& arguments, std::span<const DLTensor> outputs);
 
 Site site_of(std::string_view backend);

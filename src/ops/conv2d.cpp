@@ -1,17 +1,13 @@
 #include "ops/conv2d.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <cctype>
 #include <limits>
 #include <string>
 
 #include "einforge/ops.h"
-#include "ops/kernels.h"
 #include "ops/libraries/onednn.h"
-#include "ops/trace.h"
 #include "runtime/view.h"
+#include "support/ascii.h"
 #include "support/error.h"
 #include "support/integer.h"
 
@@ -23,29 +19,6 @@ void check_setting(std::string_view title, std::string_view name, int64_t value,
   if (value < least || value > kMost) {
     fail("{}: expected {} from {} to {}, got {}", title, name, least, kMost, value);
   }
-}
-
-bool is_same_padding(std::string_view title, std::string_view pad) {
-  std::string name(pad);
-  for (char& letter : name) letter = static_cast<char>(std::toupper(static_cast<uint8_t>(letter)));
-  if (name != "SAME" && name != "VALID") {
-    fail("{}: expected the pad 'SAME' or 'VALID', got '{:.80}'", title, pad);
-  }
-  return name == "SAME";
-}
-
-std::string program_for(const Conv2d& convolution, const DLTensor& out) {
-  const Window& window = convolution.window;
-  std::array<std::string, 2> positions{"Y * {} + R - {}", "X * {} + S - {}"};
-  std::vector<std::string> inside;
-  for (size_t d = 0; d < 2; ++d) {
-    positions[d] = fmt::format(fmt::runtime(positions[d]), window.strides[d], window.before[d]);
-    inside.push_back(fmt::format("0 <= {} < {}", positions[d], convolution.data.shape[d + 1]));
-  }
-  return fmt::format(
-      "out[N, Y, X, O] +=! (operand0[N, {}, C] if {} else 0) * operand1[O, R, S, C]"
-      " where Y in {}, X in {}",
-      fmt::join(positions, ", "), fmt::join(inside, " and "), out.shape[1], out.shape[2]);
 }
 
 void run_onednn(const Conv2d& convolution, const DLTensor& out) {
@@ -65,15 +38,33 @@ void run_onednn(const Conv2d& convolution, const DLTensor& out) {
 
 }  // namespace
 
+bool is_same_padding(std::string_view title, std::string_view pad) {
+  const std::string name = lower_case(pad);
+  if (name != "same" && name != "valid")
+    fail("{}: expected the pad 'SAME' or 'VALID', got '{:.80}'", title, pad);
+  return name == "same";
+}
+
+int64_t same_padding(int64_t size, int64_t taps, int64_t stride) {
+  return std::max<int64_t>(((ceil_div(size, stride) - 1) * stride) + taps - size, 0);
+}
+
+int64_t window_count(std::string_view title, size_t d, int64_t room, int64_t taps, int64_t stride) {
+  if (room == 0) return 0;
+  if (taps < 1 || taps > room) {
+    fail("{}: expected a window {} of 1 to {}, that of the padded data, got {}", title,
+         d == 0 ? "height" : "width", room, taps);
+  }
+  return ((room - taps) / stride) + 1;
+}
+
 Conv2d Conv2d::padded(std::string_view title, const DLTensor& data, const DLTensor& weight,
                       bool is_same, int64_t stride) {
   check_operands(title, 4, {{"data", data}, {"weight", weight}});
   check_setting(title, "a stride", stride, 1);
   Window window{.strides = {stride, stride}};
   for (size_t d = 0; d < 2 && is_same; ++d) {
-    const int64_t extent = data.shape[d + 1];
-    const int64_t reach = ((ceil_div(extent, stride) - 1) * stride) + weight.shape[d + 1];
-    const int64_t padding = std::max<int64_t>(reach - extent, 0);
+    const int64_t padding = same_padding(data.shape[d + 1], weight.shape[d + 1], stride);
     window.before[d] = padding / 2;
     window.after[d] = padding - window.before[d];
   }
@@ -98,12 +89,7 @@ std::array<int64_t, 4> Conv2d::output_shape(std::string_view title) const {
       check_setting(title, "padding", pad, 0);
     if (data.shape[d + 1] == 0) continue;
     const int64_t room = window.before[d] + data.shape[d + 1] + window.after[d];
-    const int64_t taps = weight.shape[d + 1];
-    if (taps < 1 || taps > room) {
-      fail("{}: expected a window {} of 1 to {}, that of the padded data, got {}", title,
-           d == 0 ? "height" : "width", room, taps);
-    }
-    shape[d + 1] = ((room - taps) / window.strides[d]) + 1;
+    shape[d + 1] = window_count(title, d, room, weight.shape[d + 1], window.strides[d]);
   }
   return shape;
 }
@@ -120,7 +106,8 @@ void Conv2d::run(std::string_view title, Provider provider, const DLTensor& out)
   if (runtime::element_count(data) == 0) {
     runtime::copy_tensor(zeros(out.dtype, shape), out, home_of({&out, 1}).mover);
   } else if (provider == Provider::Own) {
-    run_program(program_for(*this, out), data, weight, out);
+    const char* pad = window.after[0] + window.after[1] > 0 ? "SAME" : "VALID";
+    Operator("conv2d").call({data, weight, pad, window.strides[0]}, {&out, 1});
   } else {
     run_onednn(*this, out);
   }
@@ -130,8 +117,7 @@ Tensor conv2d(const DLTensor& data, const DLTensor& weight, std::string_view pad
               std::string_view library) {
   constexpr std::string_view kTitle = "conv2d";
   const Provider provider = provider_named(kTitle, library);
-  if (provider == Provider::Own && (is_traced(data) || is_traced(weight)))
-    fail("{}: it cannot be traced, but `convolution` can", kTitle);
+  if (provider == Provider::Own) return Operator(kTitle)(data, weight, std::string(pad), stride);
   const Conv2d convolution =
       Conv2d::padded(kTitle, data, weight, is_same_padding(kTitle, pad), stride);
   Tensor out = result_for({data, weight}, convolution.output_shape(kTitle));

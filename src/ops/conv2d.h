@@ -8,13 +8,20 @@
 
 namespace einforge::ops {
 
+/// Refuses a `pad` that is neither "SAME" nor "VALID". `title` starts a refusal, here and below.
+bool is_same_padding(std::string_view title, std::string_view pad);
+/// The cells that "SAME" adds to one dimension, at both ends together.
+int64_t same_padding(int64_t size, int64_t taps, int64_t stride);
+/// How many windows fit along the padded height, for `d` of 0, or the width.
+int64_t window_count(std::string_view title, size_t d, int64_t room, int64_t taps, int64_t stride);
+
 /// `data` and the output are NHWC, and `weight` is OHWI.
 struct Conv2d {
   const DLTensor& data;
   const DLTensor& weight;
-  Window window;  ///< Only oneDNN takes groups.
+  Window window;  ///< Only oneDNN takes any other than padded() gives.
 
-  /// With the padding of "SAME", or with none. `title` starts a refusal, here and below.
+  /// With the padding of "SAME", or with none.
   static Conv2d padded(std::string_view title, const DLTensor& data, const DLTensor& weight,
                        bool is_same, int64_t stride);
 

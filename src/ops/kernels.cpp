@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <array>
 #include <mutex>
 #include <utility>
 
@@ -68,14 +67,6 @@ Compiled kernel_for(std::string_view key, std::span<const DLTensor> operands,
   return kernels_for(fmt::format("|{}|{}", fmt::join(types, ""), key), home_of(operands).backend,
                      programs)
       ->front();
-}
-
-void run_program(const std::string& text, const DLTensor& first, const DLTensor& second,
-                 const DLTensor& out) {
-  const Compiled compiled =
-      kernel_for("program " + text, std::array{first, second},
-                 [&](auto inputs) { return frontend::EinsumProgram{text, std::move(inputs)}; });
-  compiled->kernel.call_into(std::array<Argument, 2>{first, second}, {&out, 1}, {});
 }
 
 }  // namespace einforge::ops

@@ -30,8 +30,4 @@ std::shared_ptr<const Kernels> kernels_for(
     std::string key, const std::string& backend,
     const std::function<std::vector<frontend::EinsumProgram>()>& make);
 
-/// Runs a program on two operands.
-void run_program(const std::string& text, const DLTensor& first, const DLTensor& second,
-                 const DLTensor& out);
-
 }  // namespace einforge::ops

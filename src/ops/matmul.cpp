@@ -5,9 +5,9 @@
 
 #include "einforge/ops.h"
 #include "ops/cublas_product.h"
-#include "ops/kernels.h"
 #include "ops/libraries/cblas.h"
 #include "ops/libraries/onednn.h"
+#include "runtime/dtype.h"
 #include "runtime/view.h"
 #include "support/error.h"
 
@@ -77,9 +77,8 @@ void Matmul::run(std::string_view title, Provider provider, const DLTensor& out)
   require(title, provider, {lhs, rhs, out});
   if (m == 0 || n == 0) return;
   if (provider == Provider::Own) {
-    run_program(fmt::format("out[M, N] +=! operand0[{}] * operand1[{}]", transa ? "K, M" : "M, K",
-                            transb ? "N, K" : "K, N"),
-                lhs, rhs, out);
+    Operator("matmul").call(
+        {lhs, rhs, transa, transb, named("out_dtype", runtime::dtype_name(out.dtype))}, {&out, 1});
   } else if (provider == Provider::Cublas) {
     run_cublas(*this, out);
   } else if (runtime::element_count(lhs) > 0) {

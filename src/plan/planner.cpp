@@ -11,6 +11,7 @@
 #include "plan/gpu/planning.h"
 #include "plan/nests.h"
 #include "plan/rewrite.h"
+#include "plan/unbounded.h"
 #include "plan/winograd_model.h"
 #include "plan/winograd_transforms.h"
 #include "support/integer.h"
@@ -25,10 +26,6 @@ bool is_extern(const Stage& stage) { return stage.kind == StageKind::Extern; }
 
 /// Whether all that `stage` usually does is compute its results.
 bool is_like_map(const Stage& stage) { return stage.kind == StageKind::Map || case_axis(stage); }
-
-int64_t named_dimensions(const ir::Buffer& buffer) {
-  return std::ranges::count_if(buffer->shape, [](const ir::Expr& e) { return !ir::as_int(e); });
-}
 
 class Planner {
  public:
@@ -287,13 +284,7 @@ class Planner {
   }
 
   std::vector<TiledStage> tiled_stages() {
-    // What has more named sizes than the program's own tensors, as attention's scores do, can dwarf
-    // them, however well it fits the caches at the samples.
-    int64_t most_named = 1;
-    for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
-      for (const graph::Port& port : *ports)
-        most_named = std::max(most_named, named_dimensions(port.buffer));
-    }
+    const graph::BufferSet unbounded = too_large_to_store(graph_);
     std::vector<TiledStage> tiled;
     for (const Stage& stage : graph_.stages) {
       if (is_extern(stage)) {
@@ -304,7 +295,7 @@ class Planner {
       tiled.push_back(
           {&stage, is_map ? choose_map_tile(target_, stage) : choices_.at(stage.name())});
       tiled.back().is_root = roots_.contains(stage.name());
-      if (named_dimensions(stage.outputs[0]) > most_named) tiled.back().wish = Wish::Joined;
+      if (unbounded.contains(stage.outputs[0])) tiled.back().wish = Wish::Joined;
       if (wishes_.contains(stage.name())) tiled.back().wish = wishes_.at(stage.name());
       const auto reader = panel_readers_.find(stage.name());
       if (reader == panel_readers_.end()) continue;

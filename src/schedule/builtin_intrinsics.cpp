@@ -163,7 +163,7 @@ void add_product(Scripts& scripts, ir::Type factors, ir::Type sums, bool is_tran
 Scripts make_scripts() {
   Scripts scripts;
   for (const ir::DotInstruction& dot : ir::dot_instructions()) {
-    add_dot(scripts, dot);
+    if (!dot.is_halved) add_dot(scripts, dot);
     for (const ir::Type type : {ir::kFloat32, ir::kFloat64})
       add_fma(scripts, type, dot.vector_bytes);
   }

@@ -4,7 +4,7 @@ import torch
 
 
 def attend(q, k, v, causal=False, window_size=(-1, -1), softcap=0, softmax_scale=None, slopes=None):
-    """One sequence of [tokens, heads, features]. Gives the result and [heads, queries] logarithms."""
+    """One sequence of [tokens, heads, features]. Gives the result, and each log-sum-exp."""
     q, k, v = (x.double().transpose(0, 1) for x in (q, k, v))
     k, v = (x.repeat_interleave(len(q) // len(x), 0) for x in (k, v))
     scores = q @ k.mT * (softmax_scale or q.shape[-1] ** -0.5)

@@ -6,8 +6,8 @@ CAUSAL = "where J in range(0, I + 1)"
 PLACES = np.array([3, 0, 3, 1, 4, 3], "int32")
 # Smooth near the test's values, which lie between 0.1 and 0.9.
 UNARY = (
-    "exp log sqrt rsqrt sin cos tan tanh erf erfc sigmoid normcdf abs asin acos atan sinh cosh asinh "
-    "atanh exp2 exp10 expm1 log2 log10 log1p cbrt j0 y0 remainder"
+    "exp log sqrt rsqrt sin cos tan tanh erf erfc sigmoid normcdf abs asin acos atan sinh cosh "
+    "asinh atanh exp2 exp10 expm1 log2 log10 log1p cbrt j0 y0 remainder"
 )
 BINARY = "pow atan2 hypot max min fmax fmin fdim copysign fmod remainder"
 
@@ -43,7 +43,8 @@ PROGRAMS = {
         {"v": (6,), "x": (5,), "p": PLACES, "ends": np.array([0, 2, 2, 6], "int32")},
     ),
     "softmax": (
-        "m[R] >=! x[R, C]; e[R, C] = exp(x[R, C] - m[R]); s[R] +=! e[R, C]; y[R, C] = e[R, C] / s[R]",
+        "m[R] >=! x[R, C]; e[R, C] = exp(x[R, C] - m[R]); s[R] +=! e[R, C];"
+        "y[R, C] = e[R, C] / s[R]",
         {"x": (3, 5)},
     ),
     "shift_that_stays": ("m[R] >=! x[R, C]; y[R] +=! exp(x[R, C] - m[R])", {"x": (3, 5)}),

@@ -1,4 +1,4 @@
-"""A use of each operator, with PyTorch's answer. Both get the same arrays, its floats as float64."""
+"""A use of each operator, with PyTorch's answer from the same arrays in float64."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -174,14 +174,8 @@ for tag, x, w, (stride, padding, dilation, transposed, extra, groups) in [
     ("3d", (1, 2, 5, 6, 7), (3, 2, 2, 3, 2), ([1, 2, 1], [1, 1, 0], [2, 1, 1], False, [0] * 3, 1)),
     ("transposed", (2, 4, 5, 6), (4, 3, 4, 3), ([2, 3], [1, 2], [1, 2], True, [1, 0], 2)),
 ]:
-    settings = dict(
-        stride=stride,
-        padding=padding,
-        dilation=dilation,
-        transposed=transposed,
-        output_padding=extra,
-        groups=groups,
-    )
+    settings = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    settings |= {"transposed": transposed, "output_padding": extra}
     alike(
         "convolution",
         torch.convolution,
@@ -237,6 +231,14 @@ alike(
     size=(7, 3, 1),
     mode="trilinear",
     align_corners=True,
+)
+
+case(
+    "conv2d",
+    ops.conv2d,
+    lambda x, w: F.conv2d(x.movedim(3, 1), w.movedim(3, 1), padding=1).movedim(1, 3),
+    normal(2, 6, 7, 4),
+    normal(5, 3, 3, 4),
 )
 
 # Moving and picking.

@@ -14,7 +14,10 @@ FUNCTIONS = test_math.FUNCTIONS | {
     "erfc": lambda x: np.vectorize(math.erfc)(x.astype("float64")),
     "exp10": lambda x: np.longdouble(10) ** x,
     "round": lambda x: np.trunc(x + np.copysign(np.longdouble(0.5), x)),
-    **{name: getattr(np, name) for name in ["exp2", "expm1", "log2", "log10", "log1p"]},
+    **{
+        name: getattr(np, name)
+        for name in ["trunc", "rint", "exp2", "expm1", "log2", "log10", "log1p"]
+    },
     **{name: getattr(np, name) for name in ["sinh", "cosh", "cbrt"]},
     **{"a" + name: getattr(np, "arc" + name) for name in ["sin", "cos", "tan"]},
     **{"a" + name: getattr(np, "arc" + name) for name in ["sinh", "cosh", "tanh"]},

@@ -19,6 +19,7 @@ PAGES = [
     "devices",
     "pytorch",
     "gradients",
+    "operators",
 ]
 
 

@@ -113,7 +113,8 @@ def test_windows_are_gathered_and_not_scattered():
 
 
 def test_names_sizes_constants_and_keywords():
-    text = "y[P] +=! x[2 * P + K] * w[K] * alter(`gain:1.0`) where P in (n - 1) // 2; k[] argmax=! y[P]"
+    text = "y[P] +=! x[2 * P + K] * w[K] * alter(`gain:1.0`) where P in (n - 1) // 2"
+    text += "; k[] argmax=! y[P]"
     w = np.array([1, 10, 100], "float32")
     kernel = einforge.compile(text, {"x": "float32[n:9]"}, constants={"w": w}, outputs=["k", "y"])
     backward = einforge.grad(kernel, ["gain", "x"])

@@ -111,4 +111,6 @@ def test_a_chain_gives_eagers_values_and_gradients(seed):
     if trains:
         seeds = [torch.randn(y.shape, dtype=y.dtype) for y in want]
         torch.testing.assert_close(*(torch.autograd.grad(y, x, seeds) for y in (got, want)))
-    assert [each for each in report().fallbacks if "i0e" not in each.operator] == []
+    # A roll takes a remainder by a size, which a symbolic one could make zero.
+    expected = ("aten.special_i0e", *["aten.fmod"] * is_dynamic)
+    assert [each for each in report().fallbacks if not each.operator.startswith(expected)] == []

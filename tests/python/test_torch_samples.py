@@ -25,12 +25,6 @@ SWEEPS = {
         )
     },
 }
-# No sample reaches these on a CPU. The backend's other tests do.
-UNSAMPLED = {
-    "aten._scaled_dot_product_cudnn_attention.default",
-    "aten._scaled_dot_product_efficient_attention.default",
-    "aten._scaled_dot_product_flash_attention.default",
-}
 
 
 @pytest.fixture(scope="module")

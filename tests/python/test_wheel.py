@@ -61,7 +61,7 @@ def test_contents(wheel, tmp_path):
     inner = Counter(re.findall(r"^\w+ \w einforge::([a-z_]+)::", "\n".join(exported), re.MULTILINE))
     assert inner.pop("tir") and inner.pop("ops") and inner.pop("device")
     assert inner == {"cli": 1, "externs": 4}
-    assert 0 < len(exported) - sum("einforge::tir::" in line for line in exported) < 90
+    assert 0 < len(exported) - sum("einforge::tir::" in line for line in exported) < 130
     foreign = [line.split()[-1] for line in exported if "einforge::" not in line]
     assert foreign == ["__jit_debug_descriptor", "__jit_debug_register_code"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import tvm_ffi
 
 from einforge import _native
-from einforge._arrays import to_argument, to_callers_type, to_tensor
+from einforge._arrays import to_argument, to_callers_type, to_tensor, unshielded
 from einforge._errors import Error
 from einforge._native import NativeError
 
@@ -36,8 +36,8 @@ class Callee:
             raise error.public() from None
         except TypeError:
             raise Error(f"{self._name}: a tensor or an integer is of another type") from None
-        kind = type(result)
-        if kind is tvm_ffi.Tensor or (kind is tvm_ffi.Array and len(result) == 1):
+        kind = type(result := unshielded(result))
+        if kind is tvm_ffi.Tensor:
             return to_callers_type(result, _spread(arguments))
         if kind is tvm_ffi.Array:
             return tuple(to_callers_type(each, _spread(arguments)) for each in result)

@@ -93,8 +93,7 @@ def conv2d(
         pad: `"SAME"` gives `ceil(height / stride)` rows, and puts an odd cell of padding at the
             end. `"VALID"` has no padding. The case of the letters does not matter.
         stride: Along the height and the width.
-        library: `"onednn"`. By default einforge compiles a kernel for these shapes, and keeps it
-            for the next such call.
+        library: `"onednn"`.
     """
     if not isinstance(stride, Integral) or abs(stride) >= 2**63:
         raise Error(f"stride: expected a positive integer, got {stride!r:.80}")

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -18,23 +18,38 @@ def _allocate_empty_results(graph: Any) -> None:
     """Such as the statistics that a batch norm gives when it does not train."""
     for node in graph.nodes:
         example = example_of(node)
-        if is_item(node) and is_tensor(node) and not is_view(node) and example.ndim == 1:
-            if is_empty(example):
-                node.target, node.args = torch.ops.aten.empty.memory_format, ([0],)
-                node.kwargs = {"dtype": example.dtype, "device": example.device}
+        is_result = is_item(node) and is_tensor(node) and not is_view(node)
+        if is_result and example.ndim == 1 and is_empty(example):
+            node.target, node.args = torch.ops.aten.empty.memory_format, ([0],)
+            node.kwargs = {"dtype": example.dtype, "device": example.device}
 
 
-def _symbols_of(inputs: Sequence[Node]) -> dict[Any, tuple[int, Node, int | None]]:
-    """Each symbol's sample, and the input, or the dimension of one, that gives its value."""
-    found: dict[Any, tuple[int, Node, int | None]] = {}
+class _Source(NamedTuple):
+    """An input, or a dimension of one, whose value is `scale * symbol + offset`."""
+
+    node: Node
+    dimension: int | None
+    scale: int
+    offset: int
+    sample: int  # Of the symbol.
+
+
+def _symbols_of(inputs: Sequence[Node]) -> dict[Any, _Source]:
+    """A backward graph may have a symbol only in a size that was padded, say."""
+    found: dict[Any, _Source] = {}
     for node in inputs:
         example = example_of(node)
         sizes = [*enumerate(example.shape)] if is_tensor(node) else [(None, example)]
         for d, size in sizes:
             if not isinstance(size, torch.SymInt) or (hint := hint_of(size)) is None:
                 continue
-            if getattr(symbol := expression_of(size), "is_Symbol", False):
-                found.setdefault(symbol, (int(hint), node, d))
+            if isinstance(expression := expression_of(size), int):
+                continue
+            offset, term = expression.as_coeff_Add()
+            scale, symbol = term.as_coeff_Mul()
+            if symbol.is_Symbol and scale.is_Integer and offset.is_Integer:
+                sample = (int(hint) - int(offset)) // int(scale)
+                found.setdefault(symbol, _Source(node, d, int(scale), int(offset), sample))
     return found
 
 
@@ -47,7 +62,7 @@ def assemble(module: Any, weight_positions: Sequence[int], tune: float) -> Calla
     _allocate_empty_results(module.graph)
     inputs = module.graph.find_nodes(op="placeholder")
     symbols = _symbols_of(inputs)
-    samples = {symbol: sample for symbol, (sample, _, _) in symbols.items()}
+    samples = {symbol: source.sample for symbol, source in symbols.items()}
     partition = Partition(module.graph, samples)
     for node, reason in partition.reasons.items():
         _report.note_fallback(node, reason)
@@ -69,10 +84,13 @@ def assemble(module: Any, weight_positions: Sequence[int], tune: float) -> Calla
         return copies[node]
 
     def value_of(symbol: Any) -> Node:
-        _, node, d = symbols[symbol]
-        if d is None:
-            return real(node)
-        return graph.call_function(torch.ops.aten.sym_size.int, (real(node), d))
+        node, d, scale, offset, _ = symbols[symbol]
+        size = real(node)
+        if d is not None:
+            size = graph.call_function(torch.ops.aten.sym_size.int, (size, d))
+        if offset != 0:
+            size = graph.call_function(operator.sub, (size, offset))
+        return size if scale == 1 else graph.call_function(operator.floordiv, (size, scale))
 
     for each, translation in zip(partition.rounds, translations, strict=True):
         for node in each.in_pytorch:

@@ -41,6 +41,7 @@ def backend(
     from einforge.torch._tracing import compile_captured
 
     settings = _checked(options, mode)
-    run: Callable[..., Any]
-    run = compile_captured(module, examples, float(settings["tune"]), settings["freeze"])
+    run: Callable[..., Any] = compile_captured(
+        module, examples, float(settings["tune"]), settings["freeze"]
+    )
     return run

@@ -61,7 +61,7 @@ def hint_of(size: Any) -> int | None:
 
 
 def memory_order(example: Any) -> list[int]:
-    """Its dimensions, outermost first. Those of size 1 and those that broadcast keep their places."""
+    """Its dimensions, outermost first. Those of size 1, or that broadcast, keep their places."""
     strides = {
         d: stride
         for d, stride in enumerate(map(hint_of, example.stride()))

@@ -134,7 +134,7 @@ def _remember_gradient(ctx: Any, inputs: Any, output: Any) -> None:
 
 
 def _differentiate_gradient(ctx: Any, seeds: Any) -> tuple[Any, ...]:
-    unused = None if ctx.keywords else []
+    unused: list[Any] | None = None if ctx.keywords else []
     return _differentiate(ctx, ctx.needs_input_grad[0], seeds), None, None, unused
 
 

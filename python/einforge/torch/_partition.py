@@ -79,7 +79,7 @@ class Partition:
         return node
 
     def _schedule(self) -> dict[Node, int]:
-        """PyTorch's operators go as early as they can, and then ours as late, near their readers."""
+        """PyTorch's operators go as early as they can, and ours as late, near their readers."""
         rounds: dict[Node, int] = {}
         last_ordered = 0
         for node in self._nodes:

@@ -34,7 +34,7 @@ class _Prepared:
 
 
 class PreparedKernels:
-    """One kernel for each model that shares a graph, which lasts as long as that model's weights."""
+    """One kernel for each model that shares a graph, which lasts as long as its weights."""
 
     def __init__(
         self, build: Callable[[Sequence[Any], Sequence[bool], Sequence[Any]], _plugin.Kernel]

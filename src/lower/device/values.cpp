@@ -63,6 +63,23 @@ Expr without_zero_operand(const Expr& e, const Machine& machine) {
   return ir::select(is_defined, zero, ir::real(type, NAN));
 }
 
+/// Without AVX-512, Mesa's CPU driver takes a float64 past 2^24 to be whole already, except in
+/// floor and ceil.
+Expr by_floor_and_ceil(const Expr& e) {
+  if (e.op() != Op::Math || e.type() != ir::kFloat64 ||
+      (e->math_fn() != MathFn::Trunc && e->math_fn() != MathFn::Rint)) {
+    return e;
+  }
+  const Expr half = ir::real(e.type(), 0.5);
+  const Expr below = ir::math(MathFn::Floor, {e[0]});
+  const Expr is_odd = ir::ne(below * half, ir::math(MathFn::Floor, {below * half}));
+  const Expr is_nearer_above = ir::logical_or(ir::lt(half, e[0] - below),
+                                              ir::logical_and(ir::eq(half, e[0] - below), is_odd));
+  return ir::select(
+      e->math_fn() == MathFn::Trunc ? ir::lt(e[0], ir::real(e.type(), 0)) : is_nearer_above,
+      ir::math(MathFn::Ceil, {e[0]}), below);
+}
+
 bool is_narrow(Type type) { return type.bits < 32 && !type.is_bool() && !type.is_vector(); }
 Type wide_type(Type type) { return type.is_signed() ? ir::kInt32 : ir::kUInt32; }
 
@@ -181,6 +198,11 @@ void legalize_values(Kernel& kernel) {
   function.body = legalize(function.body, machine, [&](const Expr& e) {
     return lower_math(e, machine, function.routines);
   });
+  if (!machine.has("math")) {
+    ir::Rewriter roundings(by_floor_and_ceil);
+    function.body = ir::map_exprs(function.body, std::ref(roundings));
+    for (ir::DeviceRoutine& routine : function.routines) routine.value = roundings(routine.value);
+  }
   function.body = Widener(kernel)(function.body);
   if (kernel.profile.has("convert.float16")) return;
   const Exprs calls = ir::collect(ir::exprs_of(function.body), Op::Call);

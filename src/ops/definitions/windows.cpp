@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/conv2d.h"
 #include "ops/definitions/families.h"
 #include "ops/definitions/formulas.h"
 #include "support/error.h"
@@ -17,14 +18,17 @@ int space_of(const Given& input) {
   return input.rank() - 2;
 }
 
+void check_fit(int i, const Given& input, int64_t output) {
+  if (output >= 1) return;
+  fail("the window does not fit dimension {} of 'input', which is {}", i + 2, input.fixed(i + 2));
+}
+
 /// Windows along all of space. Output X0 reads by its tap K0, and so on.
 struct Sliding {
   std::vector<std::string> positions, inside, outputs, taps;
 
   void add(const std::string& position, int64_t size, int64_t output, int64_t count) {
     const size_t i = positions.size();
-    if (output < 1)
-      fail("the window does not fit dimension {} of 'input', which is {}", i + 2, size);
     positions.push_back(position);
     inside.push_back(spell("0 <= {} < {}", {position, size}));
     outputs.push_back(spell("X{} in {}", {i, output}));
@@ -57,6 +61,7 @@ struct Settings {
   void let(Definition& d, const Given& input, bool rounds_up) const {
     Sliding sliding;
     for (int i = 0; i < std::ssize(taps); ++i) {
+      check_fit(i, input, output(i, input.fixed(i + 2), rounds_up));
       sliding.add(spell("X{} * {} + K{} * {} - {}", {i, stride[i], i, dilation[i], padding[i]}),
                   input.fixed(i + 2), output(i, input.fixed(i + 2), rounds_up), taps[i]);
     }
@@ -78,8 +83,8 @@ void write_transposed(Definition& d, const Settings& settings) {
       fail("'output_padding': expected less than the stride or the dilation, got {}", extra[i]);
     const int64_t size =
         ((input.fixed(i + 2) - 1) * stride) - (2 * padding) + settings.reach(i) + extra[i];
-    sliding.add(spell("X{} - K{}", {i, i}), input.fixed(i + 2),
-                size < 1 ? 0 : ceil_div(size + padding, stride),
+    check_fit(i, input, size);
+    sliding.add(spell("X{} - K{}", {i, i}), input.fixed(i + 2), ceil_div(size + padding, stride),
                 ceil_div(settings.reach(i), stride));
     const std::string spread = spell("(K{} * {} + P{})", {i, stride, i});
     taps.push_back(spell("{} // {}", {spread, settings.dilation[i]}));
@@ -146,6 +151,26 @@ void define_convolution(Definition& d) {
       whole[B, N, {X}] = sum[B, N // {share}, N % {share}, {X}] where N in {groups} * {share})");
   }
   give_product(d, "B, N, {X}", "whole[B, N, {X}]", input.dtype());
+}
+
+/// TVM's: NHWC data and OHWI weights, where "SAME" puts an odd cell of padding at the end.
+void define_conv2d(Definition& d) {
+  const Given& data = d.tensor("data");
+  const Given& weight = d.like("weight", data);
+  if (data.fixed(3) != weight.fixed(3))
+    fail("'data' has {} channels, but 'weight' takes {}", data.fixed(3), weight.fixed(3));
+  const bool is_same = is_same_padding(d.name(), d.text("pad"));
+  const int64_t stride = d.integer("stride", 1);
+  Sliding sliding;
+  for (int i = 0; i < 2; ++i) {
+    const int64_t size = data.fixed(i + 1);
+    const int64_t taps = weight.fixed(i + 1);
+    const int64_t padding = is_same ? same_padding(size, taps, stride) : 0;
+    sliding.add(spell("X{} * {} + K{} - {}", {i, stride, i, padding / 2}), size,
+                window_count(d.name(), i, size == 0 ? 0 : size + padding, taps, stride), taps);
+  }
+  sliding.let(d);
+  d.give("y[B, {X}N] +=! (data[B, {at}C] if {inside} else 0) * weight[N, {K}C] where {outputs}");
 }
 
 Settings let_pooling(Definition& d) {
@@ -269,6 +294,10 @@ std::vector<Schema> windows_operators() {
        {input, tensor("weight", ". . .+"), tensor("bias", ".").optional(),
         integers("stride", List{1}), padding, dilation, flag("transposed"),
         integers("output_padding", List{0}), integer("groups", 1), text("activation").optional()}},
+      {"conv2d",
+       define_conv2d,
+       {tensor("data", "~batch . . ."), tensor("weight", ". . . ."), text("pad", "SAME"),
+        integer("stride", 1)}},
       {"max_pool", define_max_pool, {input, window, stride, padding, dilation, flag("ceil_mode")}},
       {"avg_pool",
        define_avg_pool,

@@ -35,5 +35,5 @@ def _product_with_bias(
     # With beta 0 PyTorch does not read the bias, which may hold NaN.
     formula += "" if beta == 0 else " + {1}" if beta == 1 else " + {1} * {3}"
     scales = [literal(number, total.dtype) for number in (alpha, beta)]
-    operands = [total, bias.to(total.dtype), *scales]
+    operands: list[Value | str] = [total, bias.to(total.dtype), *scales]
     return compute(call.program, formula, operands, call.shape, call.dtype)

@@ -67,7 +67,7 @@ class Sizes:
         if isinstance(expression, int):
             return expression
         if not expression.free_symbols <= self._samples.keys():
-            raise Unsupported("a size depends on data")
+            raise Unsupported("a size depends on data, or the graph's inputs do not give it")
         return self._polynomial(expression)
 
     def meaning(self, size: Size) -> Size:
