@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from einforge import _native
-from einforge._arrays import to_callers_type, to_tensor
+from einforge._arrays import to_callers_type, to_tensor, unshielded
 from einforge._errors import Error
 from einforge._kernel import Kernel
 from einforge._options import flatten, listed_names, planning, to_array, to_declaration, to_text
@@ -54,7 +54,7 @@ def compile(
         flat.insert(0, to_text(program, "program"))
         return Kernel(_native.Compiled(*_native.invoke(_native.compile, flat)))
     stand_ins, sizes_of, finish = _native.call("trace", *flat)
-    returned = program(*(Traced(tensor, sizes_of) for tensor in stand_ins))
+    returned = program(*(Traced(tensor, sizes_of) for tensor in unshielded(stand_ins)))
     several = returned if isinstance(returned, tuple | list) else [returned]
     results = [] if returned is None else [to_tensor(x, "the function's result") for x in several]
     return Kernel(_native.Compiled(*_native.invoke(finish, results)))

@@ -13,6 +13,9 @@
 namespace einforge {
 
 struct Tracer::State {
+  State(Options options, std::shared_ptr<ops::Trace> trace, size_t inputs)
+      : options(std::move(options)), trace(std::move(trace)), inputs(inputs) {}
+
   OptionsOnHost options;
   std::shared_ptr<ops::Trace> trace;
   size_t inputs;
@@ -25,7 +28,7 @@ Tracer::Tracer(const std::vector<Input>& inputs, Options options) {
   open_log();
   driver::find_backend(options.backend);
   auto trace = ops::Trace::start(program_of("", inputs, options).inputs, options.backend);
-  state_.reset(new State{OptionsOnHost(std::move(options)), std::move(trace), inputs.size()});
+  state_ = std::make_unique<State>(std::move(options), std::move(trace), inputs.size());
 }
 
 Tracer::~Tracer() = default;

@@ -131,7 +131,8 @@ Value trace(Arguments& arguments) {
   const auto tracer = std::make_shared<Tracer>(inputs, options);
   std::vector<Value> tensors;
   for (Tensor& input : tracer->inputs()) tensors.emplace_back(std::move(input));
-  return array_of(tensors, make_function([tracer](Arguments& rest) {
+  return array_of(shielded(Value(tensors), {kDLExtDev, 0}),
+                  make_function([tracer](Arguments& rest) {
                     return array_of_texts(tracer->sizes_of(rest.tensor()));
                   }),
                   make_function([tracer](Arguments& rest) {

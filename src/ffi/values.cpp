@@ -85,7 +85,11 @@ struct Held : TVMFFIObject {
 
 /// The device of the first tensor that is on a GPU with streams.
 std::optional<DLDevice> streamed_device(std::span<const TVMFFIAny> arguments) {
-  for (const TVMFFIAny& argument : arguments) {
+  for (TVMFFIAny argument : arguments) {
+    if (argument.type_index == kTVMFFIArray) {
+      const std::vector<TVMFFIAny> items = items_of(argument);
+      if (!items.empty()) argument = items[0];
+    }
     if (argument.type_index != kTVMFFITensor && argument.type_index != kTVMFFIDLTensorPtr) continue;
     const DLDevice device = Arguments(&argument, 1).tensor().device;
     if (device.device_type == kDLCUDA || device.device_type == kDLROCM) return device;

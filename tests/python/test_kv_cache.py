@@ -118,6 +118,14 @@ def test_nothing_is_written_before_a_refusal(device, lengths, table, message):
     assert not any(np.asarray(each).any() for each in caches)
 
 
+def test_a_read_only_cache_is_read_and_never_written():
+    q, cache = np.ones((1, 1, 2, 8), "float32"), np.ones((1, 4, 2, 8), "float32")
+    cache.flags.writeable = False
+    assert np.allclose(ops.flash_attn_with_kvcache(q, cache, cache), 1)
+    with pytest.raises(einforge.Error, match="'k_cache': expected a writable array"):
+        ops.flash_attn_with_kvcache(q, cache, cache, q * 2, q * 2, cache_seqlens=0)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -25,6 +25,7 @@ SWEEPS = {
         )
     },
 }
+UNSAMPLED = set()
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,13 @@ def test_a_part(samples, name):
 @pytest.mark.parametrize("name", SWEEPS)
 def test_all(samples, name, part):
     assert sweep(samples, name, part, 2) > 100
+
+
+@pytest.mark.slow
+def test_every_rule_meets_a_sample(samples):
+    for name, count in [("gradients", 4), ("int64", 1), ("bool", 1)]:
+        sweep(samples, name, 0, 1, count)
+    assert samples.rules_not_run() <= UNSAMPLED
 
 
 @needs_gpu

@@ -140,5 +140,5 @@ def check(name, dtype, count, *, device="cpu", is_dynamic=False, trains=False):
     return ran
 
 
-def all_rules():
-    return set(_translate.RULES)
+def rules_not_run():
+    return set(_translate.RULES) - rules_run

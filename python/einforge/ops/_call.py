@@ -13,7 +13,7 @@ from einforge._errors import Error
 from einforge._native import NativeError
 
 Ints = int | Sequence[int]
-_WRITTEN = frozenset({"k_cache", "v_cache", "k_scale", "v_scale", "d", "out"})
+_CACHES = ("k_cache", "v_cache", "k_scale", "v_scale")
 
 
 class Callee:
@@ -30,8 +30,7 @@ class Callee:
             except NativeError:
                 raise
             except Exception:  # An argument needs converting, and nothing has run.
-                names = [*self._parameters, *["out"] * len(outputs)]
-                result = self._function(*map(self._convert, [*arguments, *outputs], names))
+                result = self._function(*self._converted(arguments, outputs))
         except NativeError as error:
             raise error.public() from None
         except TypeError:
@@ -43,17 +42,25 @@ class Callee:
             return tuple(to_callers_type(each, _spread(arguments)) for each in result)
         return out if result is None else result
 
-    def _convert(self, value: Any, name: str) -> Any:
-        title = f"{self._name}: '{name}'"
-        if value is None or isinstance(value, str):
-            return value
-        if isinstance(value, np.bool_):
-            return bool(value)
-        if isinstance(value, list | tuple):
-            return [self._convert(item, name) for item in value]
-        if isinstance(value, Number):
-            return to_argument(value, title)
-        return to_tensor(value, title, written=name in _WRITTEN)
+    def _converted(self, arguments: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+        given = dict(zip(self._parameters, arguments, strict=True))
+        written = ("d", "out", *(() if given.get("k") is None else _CACHES))
+        return [
+            _convert(value, f"{self._name}: '{name}'", name in written)
+            for name, value in [*given.items(), *(("out", output) for output in outputs)]
+        ]
+
+
+def _convert(value: Any, title: str, written: bool) -> Any:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, list | tuple):
+        return [_convert(item, title, written) for item in value]
+    if isinstance(value, Number):
+        return to_argument(value, title)
+    return to_tensor(value, title, written=written)
 
 
 def _spread(arguments: Sequence[Any]) -> Sequence[Any]:

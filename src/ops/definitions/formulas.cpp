@@ -75,7 +75,7 @@ std::string rotated(const Definition& d, const std::string& source, int64_t dept
   const std::string angle = is_interleaved ? "D // 2" : fmt::format("D % {}", half);
   const std::string partner = is_interleaved ? "D // 2 * 2 + 1 - D % 2"
                                              : fmt::format("(1 - {}) * {} + {}", side, half, angle);
-  const std::string turned = fmt::format(
+  std::string turned = fmt::format(
       "({0}D].up_cast() * {1}[{3}, {4}].up_cast() + {0}{5}].up_cast() * {2}[{3}, {4}].up_cast()"
       " * ({6} * 2 - 1))",
       source, cos, sin, position, angle, partner, side);
