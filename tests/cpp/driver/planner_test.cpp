@@ -258,7 +258,9 @@ TEST_P(Planner, IdenticalLayersShareCodeAndScratch) {
     text += fmt::format("t{}[M, N] +=! t{}[K, M] * w[K, N]\n", i, i - 1);
   build(text, {{"t0", "float32[512, 512]"}, {"w", "float32[512, 512]"}});
   EXPECT_GE(program.run.launches.size(), 6);
-  EXPECT_LE(program.functions.size(), 3);
+  // A pack and a product, and each again for an argument, whose rows are not padded as scratch's
+  // are.
+  EXPECT_LE(program.functions.size(), 4);
   EXPECT_LE(program.run.shared_bytes.size(), 2);
 }
 

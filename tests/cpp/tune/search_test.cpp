@@ -276,6 +276,10 @@ TEST_F(Search, TheRowsOfATableShareOnePackedCopy) {
                    {{"w", "float32[192, 64]"}});
   const Tensor weights({kDLFloat, 32, 1}, std::array<int64_t, 2>{192, 64});
   std::fill_n(weights.data<float>(), 192 * 64, 1.0F);
+  // Any width of panel may win. With no panels there would be no copy to share.
+  pretence.seconds = [by_chance = pretence.seconds](const std::string& plan) {
+    return by_chance(plan) + (plan.find("w.packed") == std::string::npos ? 1 : 0);
+  };
   driver::Job weighted{graph, {&weights.view(), 1}, std::nullopt, 2};
   driver::Table table = driver::table_from_json(
       search_sizes(cpu, weighted, settings, "rows", {1, 40, 2000}, {}).plan);
