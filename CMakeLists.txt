@@ -30,6 +30,7 @@ include(cmake/Version.cmake)
 
 # A component may use only those before it.
 einforge_component(support)
+einforge_component(net support)
 einforge_component(ir support)
 einforge_component(arith ir)
 einforge_component(externs ir dlpack_headers libffi)
@@ -46,12 +47,15 @@ einforge_component(interpreter graph transform externs)
 einforge_component(runtime arith externs gomp)
 einforge_component(devices externs)
 einforge_component(driver plan lift schedule codegen interpreter runtime devices version)
-einforge_component(tune driver sqlite)
+einforge_component(tune driver net sqlite)
 einforge_component(ops tune)
 einforge_component(aot tune)
 einforge_component(bench tune yaml_cpp)
-einforge_component(api aot ops)
-einforge_component(cli aot bench)
+einforge_component(comm ops)
+einforge_component(api aot comm)
+einforge_component(server tune)
+einforge_component(cli aot bench ops server)
+include(cmake/Assets.cmake)
 
 # The one library that is shipped. It takes the components' objects and not their archives, because
 # everything that comes from an archive is hidden.

@@ -1,5 +1,5 @@
 # These are used header-only, so the library needs none of them at run time.
-foreach(header IN ITEMS CLI/CLI.hpp nlohmann/json.hpp spdlog/logger.h xxhash.h)
+foreach(header IN ITEMS boost/beast/version.hpp CLI/CLI.hpp nlohmann/json.hpp spdlog/logger.h xxhash.h)
   string(MAKE_C_IDENTIFIER "EINFORGE_${header}" folder)
   find_path(${folder} ${header})
   if(NOT ${folder})

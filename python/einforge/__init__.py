@@ -7,7 +7,7 @@
 import importlib as _importlib
 from types import ModuleType as _Module
 
-from einforge import _native, ops, script, tir
+from einforge import _native, comm, ops, script, tir
 from einforge._compile import compile, einsum, grad, load
 from einforge._device import synchronize, to_device
 from einforge._device_array import DeviceArray
@@ -21,6 +21,7 @@ __all__ = [
     "Kernel",
     "ProgramError",
     "ScheduleError",
+    "comm",
     "compile",
     "einsum",
     "grad",
@@ -36,7 +37,7 @@ __version__: str = _native.version()
 
 
 def __getattr__(name: str) -> _Module:
-    """`einforge.torch` is imported on first use, since PyTorch is optional."""
-    if name != "torch":
+    """These are imported on first use, since PyTorch and Dask are optional."""
+    if name not in ("torch", "cluster"):
         raise AttributeError(f"module 'einforge' has no attribute {name!r}")
-    return _importlib.import_module("einforge.torch")
+    return _importlib.import_module(f"einforge.{name}")

@@ -1,27 +1,23 @@
 #include "aot/saved.h"
 
 #define XXH_INLINE_ALL
-#include <fmt/ranges.h>
 #include <xxhash.h>
 
 #include <array>
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
 
+#include "frontend/program_json.h"
 #include "runtime/dtype.h"
 #include "runtime/view.h"
 #include "support/error.h"
 #include "support/files.h"
-#include "support/text.h"
 
 namespace einforge::aot {
 namespace {
 
 namespace fs = std::filesystem;
-
-using Json = nlohmann::json;
 
 constexpr std::string_view kMagic = "einforge kernel ";
 /// A gradient is version 2, or an older reader would take it for its program. Any other is still 1.
@@ -30,76 +26,25 @@ constexpr size_t kChecksumDigits = 16;
 
 std::string checksum_text(XXH64_hash_t hash) { return fmt::format("{:016x}", hash); }
 
-Json to_json(const std::vector<frontend::Declaration>& declarations) {
-  Json list = Json::array();
-  for (const auto& [name, dtype, shape] : declarations) {
-    std::vector<std::string> dims;
-    for (const auto& [size, label] : shape) {
-      dims.push_back(fmt::format("{}{}{}", label, label.empty() ? "" : ":", size));
-    }
-    list.push_back({{"name", name}, {"type", fmt::format("{}[{}]", dtype, fmt::join(dims, ", "))}});
-  }
-  return list;
-}
-
 Json to_json(const Recipe& recipe) {
-  const frontend::EinsumProgram& program = recipe.program;
-  Json fields{{"program", decode_text(program.text)},
-              {"inputs", to_json(program.inputs)},
-              {"constants", to_json(program.constants)},
-              {"outputs", program.outputs},
-              {"backend", recipe.backend},
-              {"debug", program.debug}};
-  if (!program.gradients.empty()) fields["gradients"] = program.gradients;
-  if (program.updates_results) fields["updates_results"] = true;
+  Json fields = frontend::to_json(recipe.program);
+  fields["backend"] = recipe.backend;
+  fields["debug"] = recipe.program.debug;
   if (const auto& advice = recipe.advice) {
     fields["plan"] = {{"text", advice->plan}, {"isa", advice->isa}, {"threads", advice->threads}};
   }
   return fields;
 }
 
-template <class T>
-T field(const Json& object, const char* name) {
-  const auto found = object.find(name);
-  if (found == object.end()) fail("the field '{}' is missing", name);
-  try {
-    return found->get<T>();
-  } catch (const Json::exception&) {
-    fail("the field '{}' is of the wrong type, {}", name, found->type_name());
-  }
-}
-
-std::vector<frontend::Declaration> declarations(const Json& fields, const char* name) {
-  std::vector<frontend::Declaration> list;
-  for (const Json& item : field<std::vector<Json>>(fields, name)) {
-    list.push_back(frontend::parse_declaration(field<std::string>(item, "name"),
-                                               field<std::string>(item, "type")));
-  }
-  return list;
-}
-
 void read_fields(std::string_view line, SavedKernel& saved) {
-  constexpr int kDeepest = 8;  // Copying a value recurses.
-  const auto is_shallow = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kDeepest) fail("its second line is nested too deeply");
-    return true;
-  };
-  const Json fields = Json::parse(line, is_shallow, /*allow_exceptions=*/false);
+  const Json fields = parse_json(line);
   if (!fields.is_object()) fail("its second line is not a JSON object");
-  saved.program.text = field<std::string>(fields, "program");
-  saved.program.inputs = declarations(fields, "inputs");
-  saved.program.constants = declarations(fields, "constants");
-  saved.program.outputs = field<std::vector<std::string>>(fields, "outputs");
-  saved.program.debug = field<bool>(fields, "debug");
-  if (fields.contains("gradients")) {
-    saved.program.gradients = field<std::vector<std::vector<int>>>(fields, "gradients");
-  }
-  saved.program.updates_results =
-      fields.contains("updates_results") && field<bool>(fields, "updates_results");
-  saved.backend = field<std::string>(fields, "backend");
+  saved.program = frontend::program_from_json(fields);
+  saved.program.debug = json_field<bool>(fields, "debug");
+  saved.backend = json_field<std::string>(fields, "backend");
   if (const auto plan = fields.find("plan"); plan != fields.end()) {
-    saved.advice = {field<std::string>(*plan, "text"), field<std::string>(*plan, "isa"),
-                    field<int>(*plan, "threads")};
+    saved.advice = {json_field<std::string>(*plan, "text"), json_field<std::string>(*plan, "isa"),
+                    json_field<int>(*plan, "threads")};
   }
 }
 
@@ -180,7 +125,7 @@ void write_saved(const Recipe& recipe, const fs::path& path) {
     file.write(bytes);
   };
   write(fmt::format("{}{}\n{}\n", kMagic, recipe.program.gradients.empty() ? 1 : kVersion,
-                    to_json(recipe).dump(-1, ' ', false, Json::error_handler_t::replace)));
+                    json_text(to_json(recipe))));
   for (const DLTensor& constant : recipe.constants.tensors()) {
     write({static_cast<char*>(constant.data), static_cast<size_t>(runtime::dense_bytes(constant))});
   }

@@ -44,7 +44,7 @@ Kernel compile_program(const frontend::EinsumProgram& program, std::span<const D
                        const driver::Backend& backend, const Options& options) {
   const graph::Graph graph = frontend::build_graph(program);
   driver::Job job{graph, values, std::nullopt, std::nullopt, options.debug};
-  job.plan = choose_plan(backend, job, options);
+  job.plan = choose_plan(backend, job, &program, options);
   return KernelAccess::wrap(aot::build(program, backend, job));
 }
 

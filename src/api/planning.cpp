@@ -49,6 +49,7 @@ void check_tuning_time(double seconds) {
 }
 
 std::optional<std::string> choose_plan(const driver::Backend& backend, const driver::Job& job,
+                                       const frontend::EinsumProgram* program,
                                        const Options& options, int64_t trials) {
   check_tuning_time(options.tune);
   if (options.plan) {
@@ -56,7 +57,7 @@ std::optional<std::string> choose_plan(const driver::Backend& backend, const dri
     return driver::read_hint(*options.plan);
   }
   if ((options.tune == 0 && trials == 0) || !backend.plans()) return tune::recall(backend, job);
-  tune::Settings settings{.shows_bar = isatty(STDERR_FILENO) != 0};
+  tune::Settings settings{.shows_bar = isatty(STDERR_FILENO) != 0, .program = program};
   if (options.tune > 0) settings.seconds = options.tune;
   if (trials > 0) settings.trials = trials;
   for (const auto& [name, value] : options.samples) settings.samples.emplace(name, value);

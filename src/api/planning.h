@@ -31,8 +31,10 @@ frontend::EinsumProgram program_of(std::string_view text, const std::vector<Inpu
 void check_tuning_time(double seconds);
 
 /// For Job::plan: the one that is given, or that a search finds, or else what the records hold.
-/// `trials`, if not 0, also bounds the search.
+/// `program`, if not null, is what the Graph was made from. `trials`, if not 0, also bounds the
+/// search.
 std::optional<std::string> choose_plan(const driver::Backend& backend, const driver::Job& job,
+                                       const frontend::EinsumProgram* program,
                                        const Options& options, int64_t trials = 0);
 
 }  // namespace einforge

@@ -18,11 +18,11 @@
 namespace einforge {
 namespace {
 
-graph::Graph graph_of(const Plugin::Request& request, const Options& options) {
+frontend::EinsumProgram parts_of(const Plugin::Request& request, const Options& options) {
   frontend::EinsumProgram program = program_of(request.text, request.inputs, options);
   program.gradients = request.gradients;
   program.updates_results = request.is_generated;
-  return frontend::build_graph(program);
+  return program;
 }
 
 }  // namespace
@@ -33,12 +33,12 @@ std::pair<frontend::Interface, frontend::Outline> Plugin::outline(std::string_vi
 
 runtime::Signature Plugin::describe(const Request& request) {
   const WarningCollector left_to_compile;
-  return driver::signature_of(graph_of(request, request.options));
+  return driver::signature_of(frontend::build_graph(parts_of(request, request.options)));
 }
 
 std::vector<int64_t> Plugin::twins(const Request& request) {
   const WarningCollector left_to_compile;
-  const graph::Graph graph = graph_of(request, request.options);
+  const graph::Graph graph = frontend::build_graph(parts_of(request, request.options));
   const auto position = [&](const ir::Buffer& buffer) {
     return std::ranges::find(graph.outputs, buffer, &graph::Port::buffer) - graph.outputs.begin();
   };
@@ -56,12 +56,13 @@ Kernel Plugin::compile(const Request& request) {
   open_log();
   const OptionsOnHost options(request.options);
   const driver::Backend& backend = driver::find_backend(options.backend);
-  const graph::Graph graph = graph_of(request, options);
+  const frontend::EinsumProgram program = parts_of(request, options);
+  const graph::Graph graph = frontend::build_graph(program);
   const std::vector<DLTensor> values = options.constant_values();
   driver::Job job{graph, values};
   job.plan = request.trusts_records && tune::has_records(backend, job)
                  ? tune::recall(backend, job)
-                 : choose_plan(backend, job, options, request.trials);
+                 : choose_plan(backend, job, &program, options, request.trials);
   return KernelAccess::wrap({driver::compile(backend, job)});
 }
 

@@ -41,7 +41,7 @@ Kernel build(const PrimFunc& function, const BuildOptions& options) {
   check_tuning_time(options.tune);
   const driver::Backend& backend = driver::find_backend(options.backend);
   const auto choose = [&](const driver::Job& job) {
-    return choose_plan(backend, job, {.plan = options.plan, .tune = options.tune});
+    return choose_plan(backend, job, nullptr, {.plan = options.plan, .tune = options.tune});
   };
   Kernel kernel =
       TirAccess::build(backend, {TirAccess::unwrap(function), options.lift, options.sizes, choose});

@@ -65,7 +65,7 @@ Kernel Tracer::compile(const std::vector<DLTensor>& results) {
                   .constants = trace.constants(),
                   .debug = options.debug,
                   .owners = trace.owners()};
-  job.plan = choose_plan(backend, job, options);
+  job.plan = choose_plan(backend, job, &program, options);
   return KernelAccess::wrap(aot::build(std::move(program), backend, job));
 }
 

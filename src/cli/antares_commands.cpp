@@ -1,9 +1,6 @@
 // Antares's commands: the bare run, `save`, `eval` and `compile`.
 
-#include <fmt/ranges.h>
-
 #include <memory>
-#include <sstream>
 #include <utility>
 
 #include "cli/antares_tuning.h"
@@ -15,18 +12,15 @@
 #include "cli/program.h"
 #include "cli/project.h"
 #include "cli/run_guard.h"
+#include "cli/source_writer.h"
 #include "cli/subject.h"
-#include "codegen/source/text.h"
 #include "driver/blueprint.h"
 #include "driver/compile.h"
-#include "driver/source.h"
-#include "frontend/envelope_text.h"
 #include "graph/externs.h"
 #include "runtime/threads.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"
-#include "support/process.h"
 #include "support/text.h"
 
 namespace einforge::cli {
@@ -34,103 +28,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using codegen::source::comment_text;
-
 constexpr const char* kDefaultCompute =
     R"(- einstein_v2("output0[N, M] = input0[N, M] + input1[N, M]",)"
     R"( {"input0": "float32[1024, 512]", "input1": "float32[1024, 512]"}))";
-
-/// FORMAT.
-class Formatter {
- public:
-  explicit Formatter(const Variable& format) {
-    if (!format.on_or(false)) return;
-    program_ = find_program({"clang-format"});
-    if (!program_) {
-      fail("{} needs clang-format on the PATH (on Debian, `apt install clang-format`)",
-           format.spelling());
-    }
-  }
-
-  std::string operator()(const std::string& source) const {
-    if (!program_) return source;
-    const TemporaryFolder folder;
-    const fs::path path = folder.path() / "kernel.cpp";
-    write_file(path, source);
-    // Programs read the comments, so they must stay whole.
-    const Finished finished = run_program(
-        {*program_, "-i",
-         "--style={BasedOnStyle: LLVM, ReflowComments: false, SortIncludes: false}", path});
-    if (finished.status != 0) fail("clang-format failed: {}", trim(finished.output));
-    return read_file(path, 16 * source.size());
-  }
-
- private:
-  std::optional<fs::path> program_;
-};
-
-std::optional<std::string> values_of(const Variables& variables) {
-  const auto text = variables.values.text();
-  if (!text) return std::nullopt;
-  return comment_text(fmt::to_string(fmt::join(split_at_commas(*text), ",")));
-}
 
 int threads_of(const Target& target) {
   return target.backend.threads.value_or(target.threads.value_or(runtime::default_threads().count));
 }
 
-/// Without the number of a device.
-std::string_view name_of(const driver::Backend& backend) {
-  const std::string_view name = backend.name;
-  return name.substr(0, name.find(':'));
-}
-
 void print_source(std::string_view source) { fmt::print("{0}\n{1}\n{0}\n", rule(), trim(source)); }
-
-bool has_source(const driver::Compiled& compiled) {
-  return compiled.blueprint && !graph::extern_called_by(compiled.blueprint->graph);
-}
-
-/// Turns what was built for COMPUTE_V1 into a saved kernel.
-class SourceWriter {
- public:
-  SourceWriter(const Program& program, const Target& target)
-      : format_(target.variables.format),
-        globals_(globals_of(program.graph)),
-        header_{std::string(name_of(target.backend)),
-                comment_text(target.variables.device_name.text().value_or("default")),
-                {},
-                frontend::on_one_line(*program.compute_v1, program.graph.defines),
-                values_of(target.variables)} {}
-
-  /// The header has the plan that the code follows, and not a hint that was passed over.
-  [[nodiscard]] std::string text_of(const driver::Blueprint& blueprint) const {
-    Header header = header_;
-    if (blueprint.hint) {
-      header.config = config_text(blueprint.variants.size() > 1
-                                      ? *blueprint.hint
-                                      : plan::to_json(blueprint.variants.front().planned.plan));
-    }
-    const std::string source = driver::print_source(blueprint);
-    const size_t after_globals = source.find('\n') + 1;
-    return with_header(globals_, header, format_(source.substr(after_globals)));
-  }
-
-  /// For a kernel that has no source, what it says of itself takes the code's place.
-  [[nodiscard]] std::string text_of(const driver::Compiled& compiled) const {
-    if (has_source(compiled)) return text_of(*compiled.blueprint);
-    std::string comments;
-    std::istringstream lines(compiled.report.explanation);
-    for (std::string line; std::getline(lines, line);)
-      comments += "// " + comment_text(line) + "\n";
-    return with_header(globals_, header_, comments);
-  }
-
- private:
-  Formatter format_;
-  Interface globals_;
-  Header header_;
-};
 
 /// Unless BACKEND says otherwise, a file for a device goes to the backend that it was saved for.
 Target target_of_file(const KernelFile& file, const Target& given) {

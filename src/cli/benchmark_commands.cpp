@@ -15,8 +15,8 @@
 #include "bench/figures.h"
 #include "bench/profile.h"
 #include "bench/run.h"
+#include "cli/command_parts.h"
 #include "cli/program.h"
-#include "cli/subcommands.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -26,17 +26,6 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string extension_of(const fs::path& path) { return CLI::detail::to_lower(path.extension()); }
-
-/// CLI::Range lets NaN through.
-CLI::Validator between(double least, double most) {
-  return {[=](const std::string& text) {
-            const double value = bench::to_number<double>(text).value_or(NAN);
-            if (value >= least && value <= most) return std::string();
-            return fmt::format("expected a number from {} to {}, but it is '{}'", least, most,
-                               text);
-          },
-          ""};
-}
 
 /// The part of a command line that picks cases from a suite.
 struct Choice {
@@ -74,6 +63,7 @@ struct Bench {
   std::string output;
   bench::Turns turns;
   bool lists = false;
+  std::pair<size_t, size_t> shard{1, 1};
 
   void add_options_to(CLI::App& command) {
     command.add_option("SUITE", suite, "A YAML file of programs and cases")->required();
@@ -85,6 +75,9 @@ struct Bench {
         ->check(between(1, 1000));
     command.add_option("--turn", turns.seconds, "The seconds of one turn (0.02)")
         ->check(between(0, 60));
+    command.add_option("--shard", shard, "Run only every Nth case, from the Kth on")
+        ->type_name("K/N")
+        ->delimiter('/');
     command.add_flag("--list", lists, "Print the cases as JSON, and run nothing")->excludes(saves);
   }
 
@@ -92,7 +85,13 @@ struct Bench {
     if (!output.empty() && extension_of(output) != ".json" && extension_of(output) != ".csv") {
       throw UsageError(fmt::format("--output must end in .json or .csv, but it is '{}'", output));
     }
-    const std::vector<bench::Case> cases = choice.cases_in(suite);
+    const auto [first, step] = shard;
+    if (first < 1 || first > step)
+      throw UsageError(fmt::format("--shard needs K from 1 to N, but it is {}/{}", first, step));
+    std::vector<bench::Case> cases;
+    for (size_t number = 0; bench::Case & one : choice.cases_in(suite)) {
+      if (number++ % step == first - 1) cases.push_back(std::move(one));
+    }
     if (lists) {
       fmt::print("{}", bench::list_cases(cases));
       return;
@@ -237,21 +236,15 @@ struct Profile {
   }
 };
 
-template <class Command>
-void add(CLI::App& app, const TargetFn& target, const char* name, const char* help) {
-  const auto command = std::make_shared<Command>();
-  CLI::App* parser = app.add_subcommand(name, help);
-  command->add_options_to(*parser);
-  parser->callback([command, target] { command->run(target()); });
-}
-
 }  // namespace
 
 void add_benchmark_commands(CLI::App& app, const TargetFn& target) {
-  add<Bench>(app, target, "bench", "Time the cases of a suite");
-  add<Diff>(app, target, "diff", "Compare two results of `bench`, and fail on a regression");
-  add<Plot>(app, target, "plot", "Draw speed-ups, a roofline or a tuning curve");
-  add<Profile>(app, target, "profile", "Time each launch of a program, or of a suite's cases");
+  add_command<Bench>(app, target, "bench", "Time the cases of a suite");
+  add_command<Diff>(app, target, "diff",
+                    "Compare two results of `bench`, and fail on a regression");
+  add_command<Plot>(app, target, "plot", "Draw speed-ups, a roofline or a tuning curve");
+  add_command<Profile>(app, target, "profile",
+                       "Time each launch of a program, or of a suite's cases");
 }
 
 }  // namespace einforge::cli

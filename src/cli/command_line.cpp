@@ -82,7 +82,8 @@ class CommandLine {
     run->add_option("--function", run_.function, "Which function of a TVMScript module")
         ->type_name("NAME");
     run->add_flag("--as-written", run_.as_written, "Do not lift TVMScript to the planner");
-    for (const auto add : {add_tuning_commands, add_export_command, add_benchmark_commands}) {
+    for (const auto add :
+         {add_tuning_commands, add_export_command, add_benchmark_commands, add_server_commands}) {
       add(app_, [this] { return target(); });
     }
     add_small_commands();
@@ -211,7 +212,7 @@ class CommandLine {
     for (const std::string& library : libraries_) externs::add_library(library);
     const auto threads = variables_.threads.whole_number(1, settings::kMaxThreads);
     return {variables_.find_backend(variables_.backend.text().value_or("c-mcpu")), threads, debug_,
-            variables_};
+            variables_, !libraries_.empty()};
   }
 
   std::span<const char* const> words_;

@@ -25,6 +25,7 @@ struct Target {
   std::optional<int> threads;
   bool debug = false;
   const Variables& variables;
+  bool has_externs = false;
 };
 
 /// Antares's bare run: compiles COMPUTE_V1, runs it on a pattern, and reports checksums and time.

@@ -14,6 +14,7 @@
 #include "cli/subcommands.h"
 #include "codegen/host.h"
 #include "devices/cuda/cublas.h"
+#include "devices/cuda/nccl.h"
 #include "driver/blueprint.h"
 #include "driver/compile.h"
 #include "driver/device_target.h"
@@ -116,6 +117,7 @@ void list_installation() {
   add_library("OpenBLAS", ops::cblas::obstacle());
   add_library("oneDNN", ops::onednn::obstacle());
   add_library("cuBLAS", devices::cublas::obstacle());
+  add_library("NCCL", devices::nccl::obstacle());
   for (const driver::Backend& backend : driver::backends()) {
     if (!backend.vendor || !backend.alias_of.empty()) continue;
     const Finding compiler = compiler_of(*backend.vendor);

@@ -176,6 +176,7 @@ std::string text_of(const ProgramOptions& options) {
 Program read_compute_v1(const std::string& text, const Parameters& parameters) {
   Program program{.name = "kernel", .compute_v1 = text, .parts = open_envelope(text)};
   program.graph = graph_of(program.parts, parameters);
+  program.has_vamap = parameters.values.has_value();
   return program;
 }
 
@@ -203,6 +204,7 @@ Program read_program(const ProgramOptions& options, const Target& target) {
     declare_tensors(options, parts, program);
     if (!options.outputs.empty()) parts.outputs = options.outputs;
     program.graph = graph_of(parts, parameters);
+    program.has_vamap = parameters.values.has_value();
   } catch (const ProgramError& mistake) {
     if (options.file.empty()) throw;
     fail("in '{}': {}", options.file, mistake.what());
@@ -242,17 +244,20 @@ std::vector<Tensor> Program::make_inputs() const {
 
 std::optional<std::string> choose_plan(const ProgramOptions& options, const Program& program,
                                        const Target& target) {
-  return choose_plan(options, target.backend, program.job(target), program.samples());
+  return choose_plan(options, target.backend, program.job(target), program.samples(),
+                     program.portable());
 }
 
 std::optional<std::string> choose_plan(const ProgramOptions& options,
                                        const driver::Backend& backend, const driver::Job& job,
-                                       std::map<std::string, DLTensor> samples) {
+                                       std::map<std::string, DLTensor> samples,
+                                       const frontend::EinsumProgram* portable) {
   if (!options.plan.empty()) return driver::read_hint(options.plan);
   if (options.tune == 0) return tune::recall(backend, job);
   const tune::Settings settings{.seconds = options.tune,
                                 .samples = std::move(samples),
-                                .shows_bar = isatty(STDERR_FILENO) != 0};
+                                .shows_bar = isatty(STDERR_FILENO) != 0,
+                                .program = portable};
   return tune::search(backend, job, settings).plan;
 }
 

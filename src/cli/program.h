@@ -42,9 +42,14 @@ struct Program {
   std::vector<DLTensor> constants;        ///< Follows graph.constants.
   std::optional<std::string> compute_v1;  ///< If that is what it came from.
   frontend::EinsumProgram parts;          ///< What `graph` was made from, VAMAP aside.
+  bool has_vamap = false;
 
   /// Without a plan. It refers to this Program.
   [[nodiscard]] driver::Job job(const Target& target) const;
+  /// `parts`, unless VAMAP has made the Graph another.
+  [[nodiscard]] const frontend::EinsumProgram* portable() const {
+    return has_vamap ? nullptr : &parts;
+  }
   /// The values of the inputs that have any.
   [[nodiscard]] std::map<std::string, DLTensor> samples() const;
   /// For each input that is passed by position, a copy of its value, or else Antares's pattern at
@@ -70,7 +75,8 @@ std::optional<std::string> choose_plan(const ProgramOptions& options, const Prog
                                        const Target& target);
 std::optional<std::string> choose_plan(const ProgramOptions& options,
                                        const driver::Backend& backend, const driver::Job& job,
-                                       std::map<std::string, DLTensor> samples);
+                                       std::map<std::string, DLTensor> samples,
+                                       const frontend::EinsumProgram* portable = nullptr);
 
 /// What COMPUTE_V1 is read with.
 struct Parameters {

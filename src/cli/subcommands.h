@@ -24,6 +24,8 @@ void add_export_command(CLI::App& app, const TargetFn& target);
 void add_benchmark_commands(CLI::App& app, const TargetFn& target);
 /// `tune`, `records` and `clean`.
 void add_tuning_commands(CLI::App& app, const TargetFn& target);
+/// `rest-server`, and the `worker` that it starts.
+void add_server_commands(CLI::App& app, const TargetFn& target);
 
 /// The folder that holds the native command's bin/.
 std::filesystem::path install_folder();

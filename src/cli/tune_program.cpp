@@ -108,7 +108,8 @@ void tune_program(const TuneOptions& options, const Target& target) {
                           .trials = options.trials,
                           .run_timeout = options.run_timeout,
                           .samples = program.samples(),
-                          .shows_bar = isatty(STDERR_FILENO) != 0};
+                          .shows_bar = isatty(STDERR_FILENO) != 0,
+                          .program = options.run_timeout ? nullptr : program.portable()};
   if (!options.seconds && !options.trials) settings.seconds = TuneOptions::kDefaultSeconds;
   if (options.skips_records) settings.commit.reset();
   const tune::Outcome outcome =

@@ -23,7 +23,7 @@ struct Meaningless {
 
 constexpr auto kMeaningless = std::to_array<Meaningless>({
     {"BASE2", "the model and the tuner choose tiles"},
-    {"HTTP_PORT", "no server is started"},
+    {"HTTP_PORT", "only `rest-server` listens"},
     {"TVM, FUNC_NAME", "there is one code generator, which does not use TVM"},
     {"CODE_DEBUG, USING_GDB", "--debug makes kernels that a debugger can follow"},
     {"DXINIT, DXCOMPAT, LIB_ROOT", "it is for Antares's DirectX backend"},

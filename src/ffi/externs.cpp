@@ -66,8 +66,7 @@ ExternValue from_any(const TVMFFIAny& result) {
   }
 }
 
-/// Takes over a reference to `function`. One that `returns_failures` returns what it caught, as the
-/// only kind of Python object that it returns: TVM-FFI would keep just a class name and a message.
+/// Takes over a reference to `function`.
 std::shared_ptr<const externs::Callee> ffi_function(TVMFFIObjectHandle function,
                                                     bool returns_failures) {
   const std::shared_ptr<void> owner(function, TVMFFIObjectDecRef);
@@ -76,18 +75,7 @@ std::shared_ptr<const externs::Callee> ffi_function(TVMFFIObjectHandle function,
     std::vector<TVMFFIAny> values;
     values.reserve(arguments.size());
     for (const ExternValue& argument : arguments) values.push_back(to_any(argument, owners));
-    TVMFFIAny result{};
-    if (TVMFFIFunctionCall(owner.get(), values.data(), static_cast<int32_t>(values.size()),
-                           &result) != 0) {
-      TVMFFIObjectHandle error = nullptr;
-      TVMFFIErrorMoveFromRaised(&error);
-      if (error == nullptr) throw Error("an extern failed, and gave no reason");
-      throw ExternFailure(error);
-    }
-    if (returns_failures && result.type_index == kTVMFFIOpaquePyObject) {
-      throw ExternFailure(result.v_obj);
-    }
-    return from_any(result);
+    return from_any(call_back(owner.get(), values, returns_failures));
   };
   return externs::make_callee(call, true);
 }

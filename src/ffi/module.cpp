@@ -24,8 +24,7 @@ Value call(const Kernel& kernel, Arguments& arguments, const std::vector<Keyword
   std::vector<Argument> inputs;
   inputs.reserve(positional);
   while (inputs.size() < positional) inputs.push_back(arguments.tensor_or_number());
-  std::vector<DLTensor> outputs;
-  while (arguments.remaining() > 0) outputs.push_back(arguments.tensor());
+  const std::vector<DLTensor> outputs = arguments.other_tensors();
 
   if (!outputs.empty()) {
     kernel.run(inputs, outputs, keywords);
@@ -136,8 +135,7 @@ Value trace(Arguments& arguments) {
                     return array_of_texts(tracer->sizes_of(rest.tensor()));
                   }),
                   make_function([tracer](Arguments& rest) {
-                    std::vector<DLTensor> results;
-                    while (rest.remaining() > 0) results.push_back(rest.tensor());
+                    const std::vector<DLTensor> results = rest.other_tensors();
                     return with_warnings([&] { return describe(tracer->compile(results)); });
                   }));
 }
@@ -150,8 +148,7 @@ Value load(Arguments& arguments) {
 /// (subscripts, operands...) -> (result, warnings)
 Value einsum(Arguments& arguments) {
   const std::string_view subscripts = arguments.text();
-  std::vector<DLTensor> operands;
-  while (arguments.remaining() > 0) operands.push_back(arguments.tensor());
+  const std::vector<DLTensor> operands = arguments.other_tensors();
   return with_warnings([&] { return Value(einforge::einsum(subscripts, operands)); });
 }
 

@@ -12,12 +12,6 @@
 namespace einforge::ffi {
 namespace {
 
-std::vector<DLTensor> outputs_in(Arguments& arguments) {
-  std::vector<DLTensor> outputs;
-  while (arguments.remaining() > 0) outputs.push_back(arguments.tensor());
-  return outputs;
-}
-
 /// (each parameter..., outputs...), with all the outputs or none. Without them it returns the
 /// results.
 Value function_of(std::string_view name) {
@@ -26,7 +20,7 @@ Value function_of(std::string_view name) {
     std::vector<ops::Arg> given;
     given.reserve(count);
     while (given.size() < count && arguments.remaining() > 0) given.push_back(arguments.any());
-    return results_of(callee.call(std::move(given), outputs_in(arguments)));
+    return results_of(callee.call(std::move(given), arguments.other_tensors()));
   });
 }
 
@@ -75,11 +69,11 @@ Value quantized_linear(Arguments& arguments) {
                     const DLTensor& input = rest.tensor();
                     const ops::Arg activation = rest.any();
                     const ops::Arg residual = rest.any();
-                    return results_of(layer(input, activation, residual, outputs_in(rest)));
+                    return results_of(layer(input, activation, residual, rest.other_tensors()));
                   }),
                   make_function([layer](Arguments& rest) {
                     const DLTensor& ids = rest.tensor();
-                    return results_of(layer.embedding(ids, outputs_in(rest)));
+                    return results_of(layer.embedding(ids, rest.other_tensors()));
                   }),
                   layer.in_features(), layer.out_features(), layer.layout().text());
 }

@@ -276,6 +276,28 @@ int invoke(const Body& body, const TVMFFIAny* arguments, int32_t count,
   }
 }
 
+std::vector<DLTensor> Arguments::other_tensors() {
+  std::vector<DLTensor> tensors;
+  tensors.reserve(remaining());
+  while (remaining() > 0) tensors.push_back(tensor());
+  return tensors;
+}
+
+TVMFFIAny call_back(TVMFFIObjectHandle function, std::span<TVMFFIAny> arguments,
+                    bool returns_failures) {
+  TVMFFIAny result{};
+  if (TVMFFIFunctionCall(function, arguments.data(), static_cast<int32_t>(arguments.size()),
+                         &result) != 0) {
+    TVMFFIObjectHandle error = nullptr;
+    TVMFFIErrorMoveFromRaised(&error);
+    if (error == nullptr) throw Error("an extern failed, and gave no reason");
+    throw ExternFailure(error);
+  }
+  if (returns_failures && result.type_index == kTVMFFIOpaquePyObject)
+    throw ExternFailure(result.v_obj);
+  return result;
+}
+
 Value make_function(Body body) {
   auto owned = std::make_unique<Body>(std::move(body));
   TVMFFIObjectHandle function = nullptr;

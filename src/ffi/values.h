@@ -85,6 +85,8 @@ class Arguments {
   const DLTensor& tensor();
   /// A tensor that is a counted object, which may be kept beyond the call.
   TVMFFIObjectHandle tensor_object();
+  /// All that remain.
+  std::vector<DLTensor> other_tensors();
   Argument tensor_or_number();
   TVMFFIObjectHandle function();
   /// Whatever comes next: an array is of integers, or of tensors.
@@ -107,6 +109,12 @@ class Arguments {
 
 /// Throws if a call into TVM-FFI returned failure.
 void check(int status);
+
+/// Calls the caller's function, and gives its result to own. One that `returns_failures` returns
+/// what it caught, as its only kind of Python object: TVM-FFI would keep just a class name and a
+/// message.
+TVMFFIAny call_back(TVMFFIObjectHandle function, std::span<TVMFFIAny> arguments,
+                    bool returns_failures);
 
 using Body = std::function<Value(Arguments&)>;
 

@@ -11,6 +11,7 @@
 
 #include "support/ascii.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace einforge::settings {
 namespace {
@@ -107,7 +108,30 @@ bool wants_perf_map() {
   return chosen ? *chosen == 1 : variable("PERF_BUILDID_DIR").has_value();
 }
 
+std::optional<std::string> server() { return variable("EINFORGE_SERVER"); }
+
+std::optional<std::string> token() {
+  const auto text = variable("EINFORGE_TOKEN");
+  return text ? std::optional(checked_token(*text, "EINFORGE_TOKEN")) : std::nullopt;
+}
+
+std::string checked_token(std::string_view text, std::string_view origin) {
+  constexpr size_t kLeast = 16;
+  constexpr size_t kMost = 4096;
+  text = trim(text);
+  if (text.size() < kLeast || text.size() > kMost ||
+      !std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; })) {
+    fail("{} must have from {} to {} ASCII characters, and no spaces", origin, kLeast, kMost);
+  }
+  return std::string(text);
+}
+
+std::optional<std::string> mpi_library() { return variable("EINFORGE_MPI_LIBRARY"); }
+
+bool wants_shared_memory() { return whole_number("EINFORGE_SHARED_MEMORY", 0, 1) != 0; }
+
 void validate() {
+  wants_shared_memory();
   wants_perf_map();
   num_threads();
   jit_verbosity();

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace einforge::settings {
@@ -47,6 +48,20 @@ std::optional<std::string> log_destination();
 
 /// EINFORGE_PERF_MAP, which is 0 or 1. Unset, it is whether perf started this process.
 bool wants_perf_map();
+
+/// EINFORGE_SERVER: the address of the tuning service.
+std::optional<std::string> server();
+
+/// EINFORGE_TOKEN: what that service asks of its clients.
+std::optional<std::string> token();
+/// `text` without white space at its ends. Refuses one that could not be sent in a header.
+std::string checked_token(std::string_view text, std::string_view origin);
+
+/// EINFORGE_MPI_LIBRARY: the file to load in place of the system's.
+std::optional<std::string> mpi_library();
+
+/// EINFORGE_SHARED_MEMORY, which is 1 by default: whether the ranks of one host use it.
+bool wants_shared_memory();
 
 /// Reads every setting, so that a bad one is refused before any work starts.
 void validate();

@@ -12,12 +12,31 @@ inline constexpr double kNever = std::numeric_limits<double>::infinity();
 
 class Stopwatch {
  public:
+  using Clock = std::chrono::steady_clock;
+
   [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+    return std::chrono::duration<double>(now() - start_).count();
+  }
+
+  /// This thread's stopwatches all stand still while `wait` runs.
+  template <class Wait>
+  static void pause(const Wait& wait) {
+    const Clock::time_point before = Clock::now();
+    wait();
+    paused_ += Clock::now() - before;
   }
 
  private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  static Clock::time_point now() { return Clock::now() - paused_; }
+
+  static inline thread_local Clock::duration paused_{};
+  Clock::time_point start_ = now();
+};
+
+/// One of `count` searches that divide some work among them.
+struct Part {
+  int index = 0;
+  int count = 1;
 };
 
 /// Time and trials to spend. Either may be kNever.

@@ -1,6 +1,7 @@
 #include "tune/campaign.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <utility>
 
@@ -16,9 +17,23 @@ namespace einforge::tune {
 
 namespace {
 
+/// Less than this would go on starting the Lab.
+constexpr double kLeastSeconds = 0.25;
+
 /// Of the model's time.
 double share_of(const Progress& progress) {
   return progress.model_seconds > 0 ? progress.seconds / progress.model_seconds : 1;
+}
+
+bool has_room(const Budget& budget) {
+  return budget.seconds_left() >= kLeastSeconds && budget.trials_left() > 0 && !is_interrupted();
+}
+
+/// For a unit that costs `cost`, which it takes out of the `rest`.
+Budget share_for(double cost, double& rest, Budget& budget) {
+  const double part = std::min(std::max(cost / rest, kLeastSeconds / budget.seconds_left()), 1.0);
+  rest -= cost;
+  return budget.share(part);
 }
 
 std::shared_ptr<const driver::DeviceTarget> target_for(const driver::Job& job) {
@@ -42,6 +57,7 @@ Campaign::Campaign(const driver::Job& job, const Settings& settings,
       experience_(machine_),
       choices_(start_.value_or(plan::Choices{})) {
   graph::optimize(graph_);
+  experience_.add(settings.known);
   for (size_t i = 0; i < job.constants.size(); ++i)
     samples_.emplace(job.graph.constants[i].name, job.constants[i]);
 }
@@ -70,10 +86,9 @@ Outcome Campaign::run(Budget& budget, const Budget& overall) {
 }
 
 void Campaign::search(Budget& budget) {
-  // Less than this would go on starting the Lab.
-  constexpr double kLeastSeconds = 0.25;
   constexpr double kShareOfGroups = 0.7;
   const Division division = divide(graph_, machine_);
+  if (settings_.part) return search_part(division, *settings_.part, budget);
   if (!division.whole) {
     for (const Unit& unit : division.groups) hold_contest(unit, true, budget);
     return;
@@ -92,17 +107,38 @@ void Campaign::search(Budget& budget) {
     if (const auto known = start_ ? std::nullopt : experience_.choices_for(unit))
       adopt(unit, *known);
   }
-  Budget for_groups = budget.share(kShareOfGroups);
+  Budget for_groups = budget.share(settings_.skips_groups ? 0 : kShareOfGroups);
   for (const Unit& unit : division.groups) {
-    if (for_groups.seconds_left() < kLeastSeconds || for_groups.trials_left() <= 0 ||
-        is_interrupted())
-      break;
-    Budget share = for_groups.share(
-        std::clamp((unit.cycles + 1) / cycles, kLeastSeconds / for_groups.seconds_left(), 1.0));
-    cycles -= unit.cycles + 1;
+    if (!has_room(for_groups)) break;
+    Budget share = share_for(unit.cycles + 1, cycles, for_groups);
     hold_contest(unit, false, share);
   }
   if (!is_interrupted()) hold_contest(*division.whole, true, budget);
+}
+
+/// The groups' costs lie along a line, which the parts divide evenly. A group that spans several
+/// parts has its candidates divided among them.
+void Campaign::search_part(const Division& division, Part part, Budget& budget) {
+  double total = 0;
+  for (const Unit& unit : division.groups) total += unit.cycles + 1;
+  std::vector<std::pair<const Unit*, Part>> own;
+  double end = 0;
+  double rest = 0;
+  for (const Unit& unit : division.groups) {
+    const double begin = std::exchange(end, end + ((unit.cycles + 1) / total * part.count));
+    auto first = static_cast<int>(std::lround(begin));
+    const int count = static_cast<int>(std::lround(end)) - first;
+    if (count == 0) first = std::min(static_cast<int>((begin + end) / 2), part.count - 1);
+    const Part candidates{part.index - first, std::max(count, 1)};
+    if (candidates.index < 0 || candidates.index >= candidates.count) continue;
+    own.emplace_back(&unit, candidates);
+    rest += (unit.cycles + 1) / candidates.count;
+  }
+  for (const auto& [unit, candidates] : own) {
+    if (!has_room(budget)) break;
+    Budget share = share_for((unit->cycles + 1) / candidates.count, rest, budget);
+    hold_contest(*unit, !division.whole, share, candidates);
+  }
 }
 
 /// A search that measured nothing must not give a slower kernel than no search would.
@@ -112,7 +148,7 @@ void Campaign::follow_records() {
   choices_ = known && plan_that_fits(graph_, machine_, *known) ? *known : plan::Choices{};
 }
 
-void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget) {
+void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget, Part candidates) {
   Contest contest(start_.value_or(plan::Choices{}), rules_for(unit.graph));
   std::vector<plan::Choices> seeds = experience_.seeds_for(unit);
   // Its own record is the first trial, so no search replaces that without having measured it.
@@ -143,8 +179,16 @@ void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget) {
     report(false);
   }
   const int64_t earlier_trials = budget.trials();
-  contest.run(seeds, budget, [&] {
+  const auto leader = [&] {
+    return experience_.completed(unit,
+                                 {.choices = unit.numbered(contest.leader().choices),
+                                  .seconds = contest.baseline_seconds() * contest.leader().time,
+                                  .model_seconds = contest.baseline_seconds(),
+                                  .trials = budget.trials()});
+  };
+  contest.run(seeds, candidates, budget, [&] {
     take_stock();
+    if (settings_.on_record) settings_.on_record(leader());
     report(false);
   });
   outcome_.duplicates += contest.duplicates();
@@ -154,13 +198,9 @@ void Campaign::hold_contest(const Unit& unit, bool is_whole, Budget& budget) {
   if (!has_trials && (!is_whole || is_interrupted())) return;
   take_stock();
   if (!has_trials) choices_ = proven;
-  if (!settings_.commit || start_ || !has_trials) return;
-  experience_.store(unit,
-                    {.choices = unit.numbered(contest.leader().choices),
-                     .seconds = contest.baseline_seconds() * contest.leader().time,
-                     .model_seconds = contest.baseline_seconds(),
-                     .trials = budget.trials()},
-                    *settings_.commit);
+  if (start_ || !has_trials) return;
+  if (settings_.on_record) settings_.on_record(leader());
+  if (settings_.commit) experience_.store({leader()}, *settings_.commit);
 }
 
 /// `choices` has numbered stages, and replaces what was chosen for them at each of the unit's

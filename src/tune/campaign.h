@@ -32,8 +32,9 @@ class Campaign {
 
  private:
   void search(Budget& budget);
+  void search_part(const Division& division, Part part, Budget& budget);
   void follow_records();
-  void hold_contest(const Unit& unit, bool is_whole, Budget& budget);
+  void hold_contest(const Unit& unit, bool is_whole, Budget& budget, Part candidates = {});
   void adopt(const Unit& unit, const plan::Choices& choices);
   void report(bool is_last);
   [[nodiscard]] Contest::Rules rules_for(const graph::Graph& graph) const;

@@ -47,10 +47,11 @@ std::optional<std::string> Contest::time_baseline(const Budget& budget) {
   return std::nullopt;
 }
 
-void Contest::run(const std::vector<plan::Choices>& seeds, Budget& budget,
+void Contest::run(const std::vector<plan::Choices>& seeds, Part candidates, Budget& budget,
                   const std::function<void()>& on_trial) {
   Proposer proposer(rules_.make_candidate, baseline_, seeds,
-                    rules_.keeps_packing ? std::optional(baseline_.packing) : std::nullopt);
+                    rules_.keeps_packing ? std::optional(baseline_.packing) : std::nullopt,
+                    candidates);
   const double reserve = std::min(seconds_for_final(), budget.seconds_left() / 5);
   const auto goes_on = [&] {
     return budget.trials_left() > 0 && budget.seconds_left() > reserve && !is_interrupted();

@@ -36,7 +36,7 @@ class Contest {
   std::optional<std::string> time_baseline(const Budget& budget);
 
   /// Call it after time_baseline(). `on_trial` is called after each measured candidate.
-  void run(const std::vector<plan::Choices>& seeds, Budget& budget,
+  void run(const std::vector<plan::Choices>& seeds, Part candidates, Budget& budget,
            const std::function<void()>& on_trial);
 
   /// The baseline, or a candidate that has beaten it and whose output is right.

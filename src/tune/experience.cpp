@@ -34,13 +34,36 @@ Experience::Experience(const Machine& machine)
   });
 }
 
-std::optional<plan::Choices> Experience::choices_for(const Unit& unit) {
-  std::optional<plan::Choices> choices;
-  guarded([&](const auto&) {
-    auto record = records_ ? records_->find(unit.key, machine_) : std::nullopt;
-    if (record) choices = std::move(record->choices);
+void Experience::add(std::vector<Record> records) {
+  // Each was timed in turns with the model's plan, so gains compare where times would not.
+  std::ranges::stable_sort(records, {}, [](const Record& record) {
+    return record.model_seconds > 0 ? record.seconds / record.model_seconds : 1;
   });
-  return choices;
+  for (Record& record : records) {
+    if (record.machine == machine_) added_[record.group].push_back(std::move(record));
+  }
+}
+
+std::optional<Record> Experience::record_for(const Unit& unit) {
+  if (const auto found = added_.find(unit.key); found != added_.end()) return found->second.front();
+  std::optional<Record> record;
+  guarded([&](const auto&) {
+    if (records_) record = records_->find(unit.key, machine_);
+  });
+  return record;
+}
+
+std::vector<Record> Experience::records_for(const Division& division) {
+  std::vector<Record> records;
+  for (const Unit* unit : division.units()) {
+    if (auto record = record_for(*unit)) records.push_back(std::move(*record));
+  }
+  return records;
+}
+
+std::optional<plan::Choices> Experience::choices_for(const Unit& unit) {
+  std::optional<Record> record = record_for(unit);
+  return record ? std::optional(std::move(record->choices)) : std::nullopt;
 }
 
 std::optional<plan::Choices> Experience::choices_for(const Division& division) {
@@ -61,6 +84,10 @@ std::vector<plan::Choices> Experience::seeds_for(const Unit& unit) {
   constexpr int kMostSeeds = 8;
   std::vector<plan::Choices> seeds;
   if (const auto own = choices_for(unit)) seeds.push_back(unit.named(*own));
+  if (const auto found = added_.find(unit.key); found != added_.end()) {
+    for (size_t i = 1; i < found->second.size() && i <= kMostSeeds; ++i)
+      seeds.push_back(unit.named(found->second[i].choices));
+  }
   guarded([&](const auto&) {
     if (!records_) return;
     for (const Record& record : records_->similar(unit.family, machine_, unit.points, kMostSeeds)) {
@@ -70,16 +97,29 @@ std::vector<plan::Choices> Experience::seeds_for(const Unit& unit) {
   return seeds;
 }
 
-void Experience::store(const Unit& unit, Record record, Overwrite overwrite) {
+Record Experience::completed(const Unit& unit, Record record) const {
   record.group = unit.key;
   record.machine = machine_;
   record.family = unit.family;
   record.summary = unit.summary;
   record.points = unit.points;
   record.time = std::time(nullptr);
+  return record;
+}
+
+void Experience::store(const std::vector<Record>& records, Overwrite overwrite) {
   guarded([&](const std::filesystem::path& path) {
-    records_.emplace(path, Records::Mode::Write).store({record}, overwrite);
+    records_.emplace(path, Records::Mode::Write).store(records, overwrite);
   });
+}
+
+void Experience::keep(const Division& division, Overwrite overwrite) {
+  std::vector<Record> best;
+  for (const Unit* unit : division.units()) {
+    if (const auto found = added_.find(unit->key); found != added_.end())
+      best.push_back(completed(*unit, found->second.front()));
+  }
+  if (!best.empty()) store(best, overwrite);
 }
 
 std::optional<std::string> plan_that_fits(const graph::Graph& optimized, const Machine& machine,

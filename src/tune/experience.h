@@ -2,6 +2,7 @@
 
 // What the records say about a program's units.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,8 +17,14 @@ class Experience {
  public:
   explicit Experience(const Machine& machine);
 
-  /// Whether there is no file, or none that can be read.
-  [[nodiscard]] bool is_blank() const { return !records_; }
+  /// Whether nothing was added, and there is no file that can be read.
+  [[nodiscard]] bool is_blank() const { return !records_ && added_.empty(); }
+
+  /// Records from elsewhere, which come before the file's. Those of other machines are dropped.
+  void add(std::vector<Record> records);
+
+  /// The best one of each unit that has any.
+  std::vector<Record> records_for(const Division& division);
 
   /// With numbered stages.
   std::optional<plan::Choices> choices_for(const Unit& unit);
@@ -28,14 +35,19 @@ class Experience {
   /// What worked for it, and then for similar units on any machine, with its names for stages.
   std::vector<plan::Choices> seeds_for(const Unit& unit);
 
-  /// Fills in the rest of `record` from the unit.
-  void store(const Unit& unit, Record record, Overwrite overwrite);
+  /// `record`, with the rest filled in from the unit.
+  [[nodiscard]] Record completed(const Unit& unit, Record record) const;
+  void store(const std::vector<Record>& records, Overwrite overwrite);
+  /// Stores the best that was added for each of these units.
+  void keep(const Division& division, Overwrite overwrite);
 
  private:
   template <class Action>
   void guarded(const Action& action);
+  std::optional<Record> record_for(const Unit& unit);
 
   std::string machine_;
+  std::map<std::string, std::vector<Record>> added_;  ///< By group, with the best first.
   std::optional<std::filesystem::path> path_;
   std::optional<Records> records_;
 };

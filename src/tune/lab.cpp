@@ -74,6 +74,8 @@ std::string Lab::serve(const std::string& request) {
     } else {
       reply["result"] = rig_->is_right(call[1]);
     }
+  } catch (const std::bad_alloc&) {
+    reply = {{"problem", "out of memory"}};
   } catch (const std::exception& problem) {
     reply = {{"problem", problem.what()}};
   }

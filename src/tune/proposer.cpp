@@ -42,12 +42,14 @@ Candidate make_candidate(const graph::Graph& optimized, const Machine& machine,
 }
 
 Proposer::Proposer(CandidateMaker make, const Candidate& baseline,
-                   const std::vector<plan::Choices>& seeds, std::optional<std::string> packing)
+                   const std::vector<plan::Choices>& seeds, std::optional<std::string> packing,
+                   Part part)
     : make_(std::move(make)),
       seeds_(seeds.begin(), seeds.end()),
       packing_(std::move(packing)),
+      part_(part),
       // A second search then tries other things than the first did.
-      random_(hash_of(fmt::format("{}", seeds))),
+      random_(hash_of(fmt::format("{}", seeds)) + part.index),
       seen_{hash_of(baseline.plan)} {}
 
 std::optional<Candidate> Proposer::next(const std::vector<Candidate>& best, const Budget& budget) {
@@ -59,15 +61,18 @@ std::optional<Candidate> Proposer::next(const std::vector<Candidate>& best, cons
   }
   std::geometric_distribution<size_t> rank(0.45);
   std::geometric_distribution<int> further(0.75);
-  for (int attempt = 0; attempt < kAttempts && budget.seconds_left() > 0 && !is_interrupted();
+  for (int attempt = 0;
+       attempt < kAttempts * part_.count && budget.seconds_left() > 0 && !is_interrupted();
        ++attempt) {
     const Candidate& parent = best[rank(random_) % best.size()];
     // Once the neighbours are known, look further afield.
-    plan::Choices changes = changes_to(parent, 1 + further(random_) + (attempt / 25));
+    plan::Choices changes = changes_to(parent, 1 + further(random_) + (attempt / 25 / part_.count));
     // Gains on different stages add up.
     if (random_() % 8 == 0) changes = best[random_() % best.size()].choices;
     plan::Choices choices = changes;
     choices.insert(parent.choices.begin(), parent.choices.end());
+    if (std::cmp_not_equal(hash_of(fmt::format("{}", choices)) % part_.count, part_.index))
+      continue;
     auto candidate =
         try_choices(choices, {.changed = std::move(changes), .parent_time = parent.time});
     if (candidate) return candidate;

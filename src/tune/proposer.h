@@ -40,9 +40,10 @@ using CandidateMaker = std::function<Candidate(const plan::Choices&)>;
 /// that the model ranks highest, and the changes that have paid so far.
 class Proposer {
  public:
-  /// The `seeds` come first. With a `packing`, all candidates have it.
+  /// The `seeds` come first. With a `packing`, all candidates have it. Proposers of other
+  /// parts give other candidates, the seeds aside.
   Proposer(CandidateMaker make, const Candidate& baseline, const std::vector<plan::Choices>& seeds,
-           std::optional<std::string> packing);
+           std::optional<std::string> packing, Part part = {});
 
   /// A plan that it has not given before, unless it finds none. `best` has the fastest first.
   std::optional<Candidate> next(const std::vector<Candidate>& best, const Budget& budget);
@@ -58,6 +59,7 @@ class Proposer {
   CandidateMaker make_;
   std::deque<plan::Choices> seeds_;
   std::optional<std::string> packing_;
+  Part part_;
   std::mt19937_64 random_;
   std::unordered_set<size_t> seen_;  ///< Hashes of choices, and of plans.
   /// By decision and option. The empty option stands for the decision as a whole.

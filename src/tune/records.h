@@ -4,13 +4,12 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "plan/choices.h"
+#include "tune/database.h"
 
 namespace einforge::tune {
 
@@ -32,22 +31,14 @@ struct Record {
 
 enum class Overwrite : uint8_t { Never, IfFaster, Always };
 
-/// A file that is damaged, is not a records file, or has a newer format is an Error that names it,
-/// and is left untouched.
 class Records {
  public:
-  enum class Mode : uint8_t {
-    Read,   ///< Creates and changes nothing. A missing file has no records.
-    Write,  ///< Creates the file and its folder if they are missing.
-  };
+  using Mode = Database::Mode;
 
   /// records.sqlite in the cache folder. None for a user with no home.
   static std::optional<std::filesystem::path> default_path();
 
   Records(const std::filesystem::path& path, Mode mode);
-  Records(Records&&) noexcept;
-  Records& operator=(Records&&) noexcept;
-  ~Records();
 
   [[nodiscard]] std::optional<Record> find(const std::string& group,
                                            const std::string& machine) const;
@@ -57,17 +48,15 @@ class Records {
   [[nodiscard]] std::vector<Record> similar(const std::string& family, const std::string& machine,
                                             double points, int most) const;
 
-  [[nodiscard]] std::vector<Record> all() const;
+  /// In the order of their keys. `most` may be -1, for no limit.
+  [[nodiscard]] std::vector<Record> all(int64_t skipped = 0, int64_t most = -1) const;
 
   /// Stores all of them or none. Returns how many were added or replaced.
   int64_t store(const std::vector<Record>& records, Overwrite overwrite);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  Mode mode_;
+  Database database_;
 };
-
-/// Whether a file that starts with these bytes is one of SQLite's.
-bool has_sqlite_mark(std::string_view bytes);
 
 }  // namespace einforge::tune

@@ -76,6 +76,14 @@ Record record_from(const Fields& fields) {
   return record;
 }
 
+nlohmann::ordered_json object_of(const Record& record) {
+  return {{"group", record.group},     {"machine", record.machine},
+          {"family", record.family},   {"summary", record.summary},
+          {"points", record.points},   {"choices", record.choices},
+          {"seconds", record.seconds}, {"model_seconds", record.model_seconds},
+          {"trials", record.trials},   {"time", record.time}};
+}
+
 bool is_sqlite_file(const std::filesystem::path& path) {
   std::error_code error;
   if (!std::filesystem::is_regular_file(path, error))
@@ -90,13 +98,7 @@ std::string records_to_json(const std::vector<Record>& records) {
   std::string text = fmt::format(R"({{"version": {}, "kind": "{}", "records": [)", kVersion, kKind);
   const char* separator = "\n  ";
   for (const Record& record : records) {
-    const nlohmann::ordered_json object{
-        {"group", record.group},     {"machine", record.machine},
-        {"family", record.family},   {"summary", record.summary},
-        {"points", record.points},   {"choices", record.choices},
-        {"seconds", record.seconds}, {"model_seconds", record.model_seconds},
-        {"trials", record.trials},   {"time", record.time}};
-    text += separator + object.dump(-1, ' ', false, json::error_handler_t::replace);
+    text += separator + object_of(record).dump(-1, ' ', false, json::error_handler_t::replace);
     separator = ",\n  ";
   }
   return text + "\n]}\n";
@@ -105,11 +107,9 @@ std::string records_to_json(const std::vector<Record>& records) {
 std::vector<Record> records_from_json(std::string_view text, std::string_view origin) {
   json document;
   try {
-    document = json::parse(text);
-  } catch (const json::exception& error) {
-    const std::string_view why = error.what();
-    fail("{} is neither a records file nor an export of one: {}", origin,
-         decode_text(why.substr(why.find("] ") + 2, 200)));
+    document = parse_json(text);
+  } catch (const Error& problem) {
+    fail("{} is neither a records file nor an export of one: {}", origin, problem.what());
   }
   if (!document.is_object() || !document.contains("kind") || document["kind"] != kKind) {
     fail("{} is not an export of records: its field 'kind' must be \"{}\"", origin, kKind);
@@ -120,9 +120,20 @@ std::vector<Record> records_from_json(std::string_view text, std::string_view or
     fail("{} has format version {}, which is newer than this einforge's {}", origin, version,
          kVersion);
   }
+  return records_in(
+      top.get("records", "a list", [](const json& value) { return value.is_array(); }), origin);
+}
+
+Json to_json(const std::vector<Record>& records) {
+  Json list = Json::array();
+  for (const Record& record : records) list.push_back(Json(object_of(record)));
+  return list;
+}
+
+std::vector<Record> records_in(const Json& list, std::string_view origin) {
+  if (!list.is_array()) fail("{}: the records must be a list", origin);
   std::vector<Record> records;
-  for (const json& object :
-       top.get("records", "a list", [](const json& value) { return value.is_array(); })) {
+  for (const json& object : list) {
     records.push_back(
         record_from({object, fmt::format("{}, record {}", origin, records.size() + 1)}));
   }

@@ -124,7 +124,7 @@ State search_decisions(const State& given, double seconds, std::optional<int64_t
     warn("the schedule is not tuned: " + *problem);
     return given;
   }
-  contest.run({}, budget, [] {});
+  contest.run({}, {}, budget, [] {});
   if (is_interrupted()) {
     warn(fmt::format("tuning was interrupted after {} candidates, and the best so far is kept",
                      budget.trials()));

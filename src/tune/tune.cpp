@@ -16,12 +16,15 @@
 #include "support/log.h"
 #include "support/suggest.h"
 #include "tune/campaign.h"
+#include "tune/elsewhere.h"
+#include "tune/fingerprint.h"
 #include "tune/interrupt.h"
+#include "tune/service.h"
 
 namespace einforge::tune {
 namespace {
 
-Budget budget_for(const driver::Backend& backend, const Settings& settings) {
+void check_request(const driver::Backend& backend, const Settings& settings) {
   if (!backend.plans()) fail("the backend '{}' has no plans to tune", backend.name);
   if (!backend.vendor && backend.build != driver::build_for_cpu) {
     fail("the backend '{}' cannot be tuned, since its code is not timed on its hardware",
@@ -33,6 +36,9 @@ Budget budget_for(const driver::Backend& backend, const Settings& settings) {
       settings.batch <= 0) {
     fail("a search needs more than 0 seconds, trials and candidates in a round");
   }
+}
+
+Budget budget_for(const Settings& settings) {
   return {settings.seconds.value_or(kNever),
           settings.trials ? static_cast<double>(*settings.trials) : kNever};
 }
@@ -86,11 +92,18 @@ std::optional<Known> look_up(const driver::Backend& backend, const driver::Job& 
   if (!backend.plans() || graph::extern_called_by(job.graph)) return std::nullopt;
   const Machine machine = driver::machine_for(driver::job_for(backend, job));
   Experience experience(machine);
-  if (experience.is_blank()) return std::nullopt;
+  const bool asks = has_service();
+  if (experience.is_blank() && !asks) return std::nullopt;
   const PassTimer timer("look in the records");
   Known known{job.graph, machine};
   graph::optimize(known.optimized);
-  std::optional<plan::Choices> choices = experience.choices_for(divide(known.optimized, machine));
+  const Division division = divide(known.optimized, machine);
+  if (asks) {
+    std::vector<std::string> keys;
+    for (const Unit* unit : division.units()) keys.push_back(unit->key);
+    experience.add(service_records(machine_key(machine), keys));
+  }
+  std::optional<plan::Choices> choices = experience.choices_for(division);
   if (!choices) return std::nullopt;
   known.choices = std::move(*choices);
   return known;
@@ -99,10 +112,15 @@ std::optional<Known> look_up(const driver::Backend& backend, const driver::Job& 
 }  // namespace
 
 Outcome search(const driver::Backend& backend, const driver::Job& job, const Settings& settings) {
-  Budget budget = budget_for(backend, settings);
-  const InterruptGuard guard;
+  check_request(backend, settings);
   const driver::Job own = driver::job_for(backend, job);
-  Outcome outcome = Campaign(own, settings).run(budget, budget);
+  std::optional<Outcome> found = search_elsewhere(own, settings);
+  if (!found) {
+    const InterruptGuard guard;
+    Budget budget = budget_for(settings);
+    found = Campaign(own, settings).run(budget, budget);
+  }
+  Outcome outcome = std::move(*found);
   finish(outcome, settings);
   return outcome;
 }
@@ -110,7 +128,8 @@ Outcome search(const driver::Backend& backend, const driver::Job& job, const Set
 Outcome search_sizes(const driver::Backend& backend, const driver::Job& job,
                      const Settings& settings, const std::string& size, std::vector<int64_t> values,
                      const std::optional<std::string>& earlier) {
-  Budget budget = budget_for(backend, settings);
+  check_request(backend, settings);
+  Budget budget = budget_for(settings);
   const size_t position = position_of_size(job.graph, size);
   std::ranges::sort(values, std::greater{});
   values.erase(std::unique(values.begin(), values.end()), values.end());

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "driver/backend.h"
+#include "frontend/einsum.h"
+#include "tune/budget.h"
 #include "tune/records.h"
 #include "tune/rig.h"
 
@@ -38,6 +40,15 @@ struct Settings {
   /// After each round, and at the end. `plan` gives the best so far, whose output is checked.
   std::function<void(const Progress&, const std::function<std::string()>& plan)> on_round;
   RigMaker make_rig;  ///< In place of the backend's own.
+  /// What the Graph was made from. With it, a cluster or the service may run the search.
+  const frontend::EinsumProgram* program = nullptr;
+
+  // For a search that runs for another process.
+  std::vector<Record> known;                     ///< They come before this machine's records.
+  std::function<void(const Record&)> on_record;  ///< With a unit's leader, after each trial.
+  /// Searches only its share of the groups and of their candidates, and not the whole.
+  std::optional<Part> part;
+  bool skips_groups = false;  ///< After all parts, the whole.
 };
 
 struct Outcome {
@@ -60,8 +71,8 @@ Outcome search_sizes(const driver::Backend& backend, const driver::Job& job,
                      const Settings& settings, const std::string& size, std::vector<int64_t> values,
                      const std::optional<std::string>& earlier);
 
-/// The plan that the records give, if they have anything for the program. Unreadable records only
-/// cost a warning.
+/// The plan that the records give, if they have anything for the program: the service's, and then
+/// this machine's. Unreadable records only cost a warning.
 std::optional<std::string> recall(const driver::Backend& backend, const driver::Job& job);
 
 /// Whether they have the program or any of its groups, even if only to keep the model's plan.

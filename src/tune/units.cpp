@@ -168,6 +168,13 @@ plan::Choices Unit::named(const plan::Choices& numbered, size_t place) const {
   return result;
 }
 
+std::vector<const Unit*> Division::units() const {
+  std::vector<const Unit*> all;
+  for (const Unit& group : groups) all.push_back(&group);
+  if (whole) all.push_back(&*whole);
+  return all;
+}
+
 Division divide(const graph::Graph& optimized, const Machine& machine) {
   const Reads reads = graph::reads_of(optimized);
   const graph::BufferSet prepared = graph::prepared_buffers(optimized);

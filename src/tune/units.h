@@ -30,6 +30,9 @@ struct Division {
   std::vector<Unit> groups;  ///< The costliest first.
   /// For a program of several groups, since only a search of the whole can move their borders.
   std::optional<Unit> whole;
+
+  /// The groups, and the whole.
+  [[nodiscard]] std::vector<const Unit*> units() const;
 };
 
 Division divide(const graph::Graph& optimized, const Machine& machine);

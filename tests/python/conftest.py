@@ -6,12 +6,13 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from service import Server
 
 ANTARES_VARIABLES = re.findall(
     r"\w+",
     """AB_DEBUG ANTARES_DRIVER_PATH BACKEND BATCH CHECK CODE_ONLY COMMIT COMPUTE_V1 CONFIG
     CPU_THREADS DEFINES DEVICE_NAME EXPECTED_TIMEOUT FORMAT PROGRESS RESULT STEP VALUE_PATH VAMAP
-    VERBOSE AMDGFX DEV_ID DEVICE_ID HARDWARE_CONFIG""",
+    VERBOSE HTTP_PORT AMDGFX DEV_ID DEVICE_ID HARDWARE_CONFIG""",
 )
 
 
@@ -73,3 +74,17 @@ def script():
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a tuning service, with flags and variables."""
+    started = []
+
+    def start(*flags, **variables):
+        started.append(Server(tmp_path / f"server{len(started)}", *flags, **variables))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tvm_ffi
@@ -34,13 +34,19 @@ class Callee:
         except NativeError as error:
             raise error.public() from None
         except TypeError:
-            raise Error(f"{self._name}: a tensor or an integer is of another type") from None
+            self._refuse(Error(f"{self._name}: a tensor or an integer is of another type"))
+        except Error as error:
+            self._refuse(error)
         kind = type(result := unshielded(result))
         if kind is tvm_ffi.Tensor:
             return to_callers_type(result, _spread(arguments))
         if kind is tvm_ffi.Array:
             return tuple(to_callers_type(each, _spread(arguments)) for each in result)
         return out if result is None else result
+
+    def _refuse(self, error: Error) -> NoReturn:
+        """For an argument that never reached the native function."""
+        raise error from None
 
     def _converted(self, arguments: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
         given = dict(zip(self._parameters, arguments, strict=True))
