@@ -1,7 +1,7 @@
 """The fused allreduce against MPI's followed by a separate norm. Run it under mpirun.
 
-The peer is MPI_Allreduce through mpi4py, and then one compiled einforge kernel that adds the residual
-and normalises. Both write into tensors that exist. They take turns, and the best turn counts.
+The peer is MPI_Allreduce through mpi4py, and then one compiled einforge kernel that adds the
+residual and normalises. Both write into tensors that exist. They take turns, and the best counts.
 """
 
 import time

@@ -4,6 +4,9 @@ include: programs.yaml
 cases:
   - {name: gemm_float32, program: gemm, m: 4096, n: 4096, k: 4096}
   - {name: gemm_float16, program: gemm, m: 4096, n: 4096, k: 4096, dtype: float16}
+  - {name: linear_bfloat16, program: linear, m: 4096, n: 11008, k: 4096, dtype: bfloat16}
+  - {name: linear_batch64, program: linear, m: 64, n: 8192, k: 8192, dtype: float16}
+  - {program: gemm_int8, m: 4096, n: 4096, k: 4096}
   - {name: gemm_prime, program: gemm, m: 2039, n: 2053, k: 2063}
   - {program: linear_gelu, m: 4096, n: 3072, k: 768}
   - {name: linear_decode, program: linear, m: 1, n: 8192, k: 8192}

@@ -49,6 +49,8 @@ struct MatrixInstruction {
   int lanes;
   Type factor, sum;
   int m, n, k;
+  /// Whether four warps do many of these at once, as an ir::GroupProduct.
+  bool is_grouped = false;
 
   [[nodiscard]] bool is_amd() const { return lanes == 64; }
   /// NVIDIA's int8 also takes uint8, on either side.

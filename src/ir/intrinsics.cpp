@@ -32,6 +32,11 @@ std::span<const IntrinsicInfo> intrinsics() {
       {Intrinsic::ShuffleDown, "tvm_warp_shuffle_down", true, 5, 5},
       {Intrinsic::ShuffleXor, "tvm_warp_shuffle_xor", true, 5, 5},
       {Intrinsic::Atomic, "atomic", true, 3, 4},
+      {Intrinsic::GroupProduct, "group product", true, 12, 12},
+      {Intrinsic::PublishShared, "publish shared", true, 0, 0},
+      {Intrinsic::OpenProducts, "open products", true, 2, 2},
+      {Intrinsic::CloseProducts, "close products", true, 0, 0},
+      {Intrinsic::AwaitProducts, "await products", true, 3, 3},
   });
   return kTable;
 }

@@ -48,7 +48,19 @@ enum class Intrinsic : uint8_t {
   /// (operation, address, value): "add", "min", "max", "and", "or" or "exchange", as one step that
   /// gives the old value. (operation, address, expected, value) for "compare_exchange".
   Atomic,
+  // Only a plan makes these. See ir/group_product.h.
+  GroupProduct,
+  PublishShared,  ///< (): lets group products see this thread's writes, after the next barrier.
+  /// (sums, count): comes before a batch of group products, which add to those `count` sums.
+  OpenProducts,
+  CloseProducts,  ///< (): ends the batch.
+  /// (sums, count, batches): waits until at most the latest `batches` are under way.
+  AwaitProducts,
 };
+
+inline bool is_only_for_plans(Intrinsic which) {
+  return which == Intrinsic::TileProduct || which >= Intrinsic::GroupProduct;
+}
 
 inline bool is_shuffle(Intrinsic which) {
   return which >= Intrinsic::Shuffle && which <= Intrinsic::ShuffleXor;

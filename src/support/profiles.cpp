@@ -27,7 +27,7 @@ struct Product {
 constexpr auto kProducts = std::to_array<Product>({
     {"A10", "sm_86", 72, 0.6e12, 31.2e12, 125e12},
     {"A100", "sm_80", 108, 1.555e12, 19.5e12, 312e12},
-    {"H100", "sm_90", 132, 3.35e12, 67e12, 989e12},
+    {"H100", "sm_90a", 132, 3.35e12, 67e12, 989e12},
     {"MI100", "gfx908", 120, 1.229e12, 23.1e12, 184.6e12},
     {"MI250", "gfx90a", 104, 1.638e12, 22.6e12, 181e12},
     {"MI300", "gfx942", 304, 5.3e12, 81.7e12, 1307e12},
@@ -35,7 +35,7 @@ constexpr auto kProducts = std::to_array<Product>({
 
 Profile like(std::string_view product, std::string_view arch) {
   const Product& known = *std::ranges::find(kProducts, product, &Product::name);
-  return {.name = std::string(known.arch == arch ? known.name : arch),
+  return {.name = std::string(known.arch.starts_with(arch) ? known.name : arch),
           .arch = std::string(arch),
           .processors = known.processors,
           .threads_per_block = 1024,
@@ -101,6 +101,7 @@ std::optional<Profile> nvidia_profile(std::string_view arch) {
   profile.shared_bytes_per_block = (kilobytes - (level < 80 ? 0 : 1)) << 10;
   profile.features.insert({"ldmatrix", "wmma"});
   if (level >= 80) profile.features.insert({"cp.async", "mma.float16", "mma.bfloat16", "mma.int8"});
+  if (level == 90 && rest == "a") profile.features.insert("wgmma");
   return profile;
 }
 

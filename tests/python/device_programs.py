@@ -1,5 +1,6 @@
 """A small program for each form that a GPU's plan takes, with sizes that leave ragged edges."""
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -169,3 +170,40 @@ CASES = {
         "float16", 70, 70, 16, CAUSAL, 4e-3, with_infinity("float16")
     ),
 }
+
+# Large enough for Hopper's wgmma, and deep enough for its buffers to be used again.
+GROUPED = {
+    "float16": product("float16", "rows:125, 328", "328, 136", wide="float32"),
+    "bfloat16": product("bfloat16", "72, 264", "136, 264", right="N, K", wide="float32"),
+    "crosswise": product("float16", "264, 136", "264, 72", left="K, M", wide="float32"),
+    "int8": product("int8", "72, 656", "136, 656", right="N, K", wide="int32"),
+    "odd": product("float16", "67, 130", "130, 66", wide="float32"),
+}
+GROUPINGS = [
+    (128, 256, 16, 256, 4),
+    (128, 128, 32, 64, 2),
+    (256, 128, 32, 128, 3),
+    (64, 256, 16, 128, 5),
+    (64, 64, 16, 64, 3),
+]
+
+
+def check_groupings(backend, pairs):
+    for name, tiles in pairs:
+        kernel = GROUPED[name].compile(backend, plan=grouped_plan(GROUPED[name], backend, *tiles))
+        assert "wgmma" in kernel.explain()
+        GROUPED[name].check(kernel)
+
+
+def grouped_plan(case, backend, rows, columns, part_rows, part_columns, buffers):
+    """The model's plan for a product, with wgmma and these tiles in place of its own."""
+    plan = json.loads(case.compile(backend).plan)
+    nest = plan["run"][0]
+    block, depth, warp = nest["levels"]
+    kind = nest["registers"]["instruction"].rpartition(".")[2]
+    nest["registers"]["instruction"] = f"wgmma.{kind}"
+    depth["buffers"] = buffers
+    sizes = rows, columns, 128 if kind == "i8" else 64, part_rows, part_columns
+    for tile, size in zip(block["tiles"] + depth["tiles"] + warp["tiles"], sizes, strict=True):
+        tile["size"] = size
+    return json.dumps(plan)

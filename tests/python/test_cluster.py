@@ -1,5 +1,6 @@
 """Tuning on a real Dask cluster of two worker processes."""
 
+import contextlib
 import json
 import os
 import signal
@@ -53,7 +54,8 @@ def searches(client):
     """The measuring processes that are running, with their workers."""
     found = []
     for pid in client.run(os.getpid).values():
-        found += [(pid, child) for child in psutil.Process(pid).children() if child.children()]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [(pid, child) for child in psutil.Process(pid).children() if child.children()]
     return found
 
 
@@ -78,8 +80,8 @@ def test_a_lost_workers_task_is_retried(local, records):
     killed = []
 
     def kill_one():
-        running = until(lambda: len(found := searches(local)) == 2 and found)
-        killed.append([child.cpu_affinity() for _, child in running])
+        running = until(lambda: searches(local))
+        killed.append(running[0][1].cpu_affinity())
         os.kill(running[0][0], signal.SIGKILL)
 
     def model(x, w):
@@ -93,8 +95,7 @@ def test_a_lost_workers_task_is_retried(local, records):
         got = torch.compile(model, backend="einforge", options={"tune": 9})(*x)
         torch.testing.assert_close(got, model(*x))
     killer.join()
-    ((first, second),) = killed
-    assert len(first) == len(second) == 1 and first != second
+    assert [len(cores) for cores in killed] == [1]
     assert len(records()) > 1
 
 

@@ -14,31 +14,14 @@ import einforge
 from einforge import comm
 
 RANKS = Path(__file__).with_name("ranks.py")
-MPIRUN = [
-    "mpirun",
-    "--allow-run-as-root",
-    "--oversubscribe",
-    "--bind-to",
-    "none",
-    "--timeout",
-    "280",
-    "--mca",
-    "oob_tcp_if_include",
-    "lo",
-    "--mca",
-    "pml",
-    "ob1",
-    "--mca",
-    "btl",
-    "self,vader",
-    "-np",
-]
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --timeout 280"
+ON_THIS_HOST = "--mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader"
 EVERYTHING = "reductions", "copies", "views", "norms", "disagreements", "early_exit"
 
 
 def launch(ranks, *arguments, **variables):
     done = subprocess.run(
-        [*MPIRUN, str(ranks), sys.executable, *arguments],
+        [*f"{MPIRUN} {ON_THIS_HOST} -np {ranks}".split(), sys.executable, *arguments],
         env={**os.environ, **variables},
         capture_output=True,
         text=True,
@@ -91,7 +74,14 @@ def test_a_missing_mpi_says_what_to_install(script):
 
 def test_cuda_tensors_go_to_a_mock_of_nccl(tmp_path):
     build_mock(tmp_path)
-    build = "clang++-19", "-std=c++20", "-shared", "-fPIC", DATA / "nccl.cpp"
+    build = (
+        "clang++-19",
+        "-std=c++20",
+        "-shared",
+        "-fPIC",
+        DATA / "nccl.cpp",
+        tmp_path / "libcuda.so.1",
+    )
     subprocess.run([*build, "-o", tmp_path / "libnccl.so.2"], check=True)
     output = launch(2, RANKS, "on_the_mock_gpu", **variables_for(tmp_path, "sm_80"))
     assert output.count("passed") == 2

@@ -60,12 +60,13 @@ def ptxas_log(text, arch):
     return log.value.decode()
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize("name", some(EVERY, [*QUICK, *(f"large_{name}" for name in LARGE)]))
 def test_cuda_assembles_without_spills(name, arch, monkeypatch):
     monkeypatch.setenv("EINFORGE_ARCH_LIST", f"avx2,gfx90a,{arch}")
     log = ptxas_log(EVERY[name].compile("cuda").source, arch)
     assert set(re.findall(r"(\d+) bytes (?:spill|stack frame)", log)) == {"0"}, log
+    assert "serialized" not in log
 
 
 @pytest.mark.parametrize("arch", ["gfx90a", "gfx942"])

@@ -29,7 +29,7 @@ def test_a_record_serves_only_its_own_device(command, backend):
     assert done.stderr.count("tuner: ") >= 5 and "is dropped" not in done.stderr
     command("records", "export", "records.json")
     [record] = json.loads(Path("records.json").read_text())["records"]
-    assert backend in record["machine"]
+    assert backend.replace("cuda", "sm_") in record["machine"]
 
     kernel = einforge.compile(LAYER, {"x": X}, constants={"w": W}, backend=backend)
     assert json.loads(kernel.plan) == json.loads(Path("plan.json").read_text())

@@ -4,7 +4,8 @@ import json
 import random
 
 import pytest
-from device_programs import CASES
+from device_programs import CASES, GROUPED, GROUPINGS, check_groupings, product
+from real_gpu import needs_gpu
 
 
 @pytest.mark.parametrize("hardware", ["A100", "MI300", "generic"])
@@ -33,6 +34,26 @@ def test_narrow_products_use_tensor_cores(name, hardware, instruction, monkeypat
     kernel = CASES[name].compile("emulator")
     assert instruction in kernel.explain()
     CASES[name].check(kernel)
+
+
+@pytest.mark.parametrize("pair", list(zip(GROUPED, GROUPINGS, strict=True)), ids=list(GROUPED))
+def test_groups_of_warps_multiply_from_shared_memory(pair, monkeypatch):
+    monkeypatch.setenv("HARDWARE_CONFIG", "H100")
+    check_groupings("emulator", [pair])
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", GROUPED)
+def test_groups_on_cuda(name):
+    if "sm_90a" not in GROUPED[name].compile("cuda").explain():
+        pytest.skip("needs a Hopper GPU")
+    check_groupings("cuda", [(name, tiles) for tiles in GROUPINGS])
+
+
+@pytest.mark.parametrize("hardware, instruction", [("H100", "wgmma.f16"), ("A100", "mma.m16n8k16")])
+def test_large_products_use_the_best_instruction(hardware, instruction, monkeypatch):
+    monkeypatch.setenv("HARDWARE_CONFIG", hardware)
+    assert instruction in product("float16", "2048, 512", "512, 2048").compile("emulator").explain()
 
 
 @pytest.mark.parametrize(

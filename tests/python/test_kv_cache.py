@@ -17,6 +17,7 @@ def step(cache, sequences, past, tokens, tolerance=1e-5):
     q, k, v = (torch.randn(len(sequences), tokens, heads, 16) for heads in (4, 2, 2))
     where = cache.reserve(sequences, tokens)
     got = ops.flash_attn_with_kvcache(q.numpy(), k=k, v=v, causal=True, **cache.layer(1), **where)
+    got = got.cpu() if isinstance(got, torch.Tensor) else got
     for i, sequence in enumerate(sequences):
         past[sequence] = torch.cat([past[sequence], torch.stack([k[i], v[i]])], 1)
         want = attend(q[i], *past[sequence], causal=True)[0].numpy()

@@ -167,3 +167,13 @@ def test_the_gpu_check_races_cublas(command, mock):
     }
     report = command("doctor", "--check", "--size", "64", "--seconds", "100", **variables).stdout
     assert "FAILED" not in report and report.count("times the speed of cuBLAS") == 4
+
+
+def test_the_text_of_wgmma_is_right(on_gpu):
+    on_gpu(
+        """
+        from device_programs import GROUPED, GROUPINGS, check_groupings
+        check_groupings("cuda", zip(GROUPED, GROUPINGS))
+        """,
+        "sm_90",
+    )

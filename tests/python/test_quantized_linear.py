@@ -63,6 +63,9 @@ def test_traced_with_an_epilogue_saved_and_compiled_for_cuda(tmp_path, monkeypat
         return layer(x, activation="relu", residual=residual)
 
     assert "__global__" in einforge.compile(function, {"x": x}, backend="cuda").source
+    assert (
+        "__global__" in einforge.compile(layer, {"x": "float32[n:64, 512]"}, backend="cuda").source
+    )
     want = np.maximum(x @ weights.T + bias, 0) + residual
     assert_near(einforge.compile(function, {"x": x}, backend="interpreter")(x), want)
     kernel = einforge.compile(function, {"x": x})

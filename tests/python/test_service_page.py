@@ -90,7 +90,8 @@ def test_a_page_of_another_origin_cannot_submit(serve, page, tmp_path):
     page.evaluate(
         """([url, body]) => Promise.allSettled([
             fetch(`${url}/v1/jobs`, {method: "POST", mode: "no-cors", body}),
-            fetch(`${url}/v1/jobs`, {method: "POST", body, headers: {"Content-Type": "application/json"}}),
+            fetch(`${url}/v1/jobs`, {method: "POST", body,
+                headers: {"Content-Type": "application/json"}}),
             fetch(url, {headers: {COMPUTE_V1: "-", STEP: "1"}}),
         ])""",
         [server.url, order],

@@ -67,5 +67,6 @@ def test_every_rule_meets_a_sample(samples):
 @needs_gpu
 @pytest.mark.parametrize("part", range(12))
 @pytest.mark.parametrize("name", ["float32", "bfloat16"])
-def test_all_on_cuda(samples, name, part):
+def test_all_on_cuda(samples, name, part, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     assert sweep(samples, name, part, 12, count=2, device="cuda") > 10

@@ -1,4 +1,4 @@
-"""What runs on a worker. Measuring is done by a child process, on cores that are reserved for it."""
+"""What runs on a worker. Measuring is done by a child process, on cores reserved for it."""
 
 import contextlib
 import fcntl

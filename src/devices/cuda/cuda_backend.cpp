@@ -71,7 +71,8 @@ class CudaGpu final : public Gpu {
   }
 
   [[nodiscard]] device::Profile measure() const override {
-    const std::string arch = fmt::format("sm_{}{}", attribute(abi::kMajor), attribute(abi::kMinor));
+    std::string arch = fmt::format("sm_{}{}", attribute(abi::kMajor), attribute(abi::kMinor));
+    if (arch == "sm_90") arch += 'a';  // With the instructions that no later chip has.
     device::Profile profile = with_processors(nvidia_profile(arch).value_or(device::Profile{}),
                                               attribute(abi::kProcessors));
     std::array<char, 256> name{};

@@ -145,15 +145,19 @@ HostKit kit(const Names& names, const Tools& tools, const std::string& arch) {
 
 HostKit cuda_kit(const std::string& arch) {
   const std::string reserve = fmt::format(fmt::runtime(kReserve), kCudaStaticSharedBytes);
-  return kit({"cuda.h", "cu", "CU", "CUDA_SUCCESS", "CUdeviceptr", "CUmodule", "CUfunction",
-              "cuMemAlloc", "cuMemFree", "cuLaunchKernel", kContext, kExplain, reserve},
-             {.source = "kernels.cu",
-              .binary = "kernels.fatbin",
-              .variables = "CUDA_HOME ?= /usr/local/cuda\nNVCC ?= $(CUDA_HOME)/bin/nvcc",
-              .host_flags = "-I$(CUDA_HOME)/include",
-              .libraries = "-L$(CUDA_HOME)/lib64/stubs -lcuda",
-              .compile = "$(NVCC) -std=c++17 -arch=$(ARCH) -fatbin"},
-             arch);
+  return kit(
+      {"cuda.h", "cu", "CU", "CUDA_SUCCESS", "CUdeviceptr", "CUmodule", "CUfunction", "cuMemAlloc",
+       "cuMemFree", "cuLaunchKernel", kContext, kExplain, reserve},
+      {.source = "kernels.cu",
+       .binary = "kernels.fatbin",
+       .variables = "CUDA_HOME ?= /usr/local/cuda\nNVCC ?= $(CUDA_HOME)/bin/nvcc",
+       .host_flags = "-I$(CUDA_HOME)/include",
+       .libraries = "-L$(CUDA_HOME)/lib64/stubs -lcuda",
+       .compile =
+           arch.ends_with('a')  // -arch would add PTX for later chips, which lack its instructions.
+               ? "$(NVCC) -std=c++17 -gencode arch=$(ARCH:sm_%=compute_%),code=$(ARCH) -fatbin"
+               : "$(NVCC) -std=c++17 -arch=$(ARCH) -fatbin"},
+      arch);
 }
 
 HostKit hip_kit(const std::string& arch) {

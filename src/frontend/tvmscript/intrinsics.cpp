@@ -43,7 +43,12 @@ Signature signature_of(Intrinsic which) {
     case Intrinsic::ShuffleDown:
     case Intrinsic::ShuffleXor: return {"adiii"};
     case Intrinsic::Atomic: return {"spd"};
-    case Intrinsic::TileProduct: break;
+    case Intrinsic::TileProduct:
+    case Intrinsic::GroupProduct:
+    case Intrinsic::PublishShared:
+    case Intrinsic::OpenProducts:
+    case Intrinsic::CloseProducts:
+    case Intrinsic::AwaitProducts: break;
   }
   internal_error("every intrinsic has a signature");
 }
@@ -196,7 +201,7 @@ std::optional<Object> call_intrinsic(Call call) {
 std::vector<std::string> intrinsic_names() {
   std::vector<std::string> names{"T.call_pure_extern", "T.call_packed", "T.address_of"};
   for (const ir::IntrinsicInfo& info : ir::intrinsics()) {
-    if (info.which != Intrinsic::TileProduct) names.push_back(fmt::format("T.{}", info.name));
+    if (!ir::is_only_for_plans(info.which)) names.push_back(fmt::format("T.{}", info.name));
   }
   return names;
 }

@@ -3,6 +3,7 @@
 
 #include "interpreter/loops/compiler.h"
 #include "ir/calls.h"
+#include "ir/group_product.h"
 #include "ir/intrinsics.h"
 #include "ir/print.h"
 #include "ir/queries.h"
@@ -70,6 +71,11 @@ Slot Compiler::intrinsic(const ir::Expr& call) {
     case Intrinsic::MakeArray:
       refuse(fmt::format("{} must be passed straight to an extern", name_of(call)));
     case Intrinsic::TileProduct: statement(ir::TileProduct::of(call).expand()); break;
+    case Intrinsic::GroupProduct: statement(ir::GroupProduct::of(call).expand()); break;
+    case Intrinsic::PublishShared:
+    case Intrinsic::OpenProducts:
+    case Intrinsic::CloseProducts:
+    case Intrinsic::AwaitProducts: break;
     case Intrinsic::Barrier: barrier(call); break;
     case Intrinsic::PtxMma:
     case Intrinsic::Mfma: mma(call); break;

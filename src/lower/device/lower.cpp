@@ -36,6 +36,7 @@ std::string feature_for(const Expr& e, const device::Profile& profile) {
   switch (e->intrinsic()) {
     case Intrinsic::PtxMma: return "wmma";
     case Intrinsic::PtxLoadMatrix: return "ldmatrix";
+    case Intrinsic::GroupProduct: return "wgmma";
     case Intrinsic::Mfma: return "mfma.float16";
     case Intrinsic::CopyAsync:
     case Intrinsic::CommitCopies:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/group_product.h"
 #include "ir/intrinsics.h"
 #include "plan/rewrite.h"
 
@@ -35,13 +36,24 @@ Accumulators::Accumulators(Launch& launch, const std::string& name, const Produc
       launch.local(name + ".total", product.reducer.state, rows_held_ * vectors_held_ * lanes_);
 }
 
+int64_t Accumulators::team_warps() const {
+  return tiling_.is_grouped() ? ir::GroupProduct::kWarps : 1;
+}
+
+Expr Accumulators::team() const { return ir::floor_div(launch_.id(2), team_warps()); }
+
+Expr Accumulators::team_row() const {
+  return ir::floor_div(team(), tiling_.columns / tiling_.part_columns) *
+         (team_warps() * tiling_.part_rows);
+}
+
 Expr Accumulators::warp_row() const {
-  return ir::floor_div(launch_.id(2), tiling_.columns / tiling_.part_columns) * tiling_.part_rows;
+  return team_row() + ir::floor_mod(launch_.id(2), team_warps()) * instruction_->m;
 }
 
 Expr Accumulators::warp_column() const {
   const int64_t across = tiling_.columns / tiling_.part_columns;
-  return across > 1 ? ir::floor_mod(launch_.id(2), across) * tiling_.part_columns : ir::index(0);
+  return across > 1 ? ir::floor_mod(team(), across) * tiling_.part_columns : ir::index(0);
 }
 
 Expr Accumulators::row(const Expr& i) const {
@@ -49,7 +61,7 @@ Expr Accumulators::row(const Expr& i) const {
   const Expr within = ir::floor_mod(i, row_run_);
   if (instruction_ == nullptr)
     return (run * tiling_.threads()[1] + launch_.id(1)) * row_run_ + within;
-  return warp_row() + run * instruction_->m +
+  return warp_row() + run * (team_warps() * instruction_->m) +
          (instruction_->is_amd() ? launch_.id(1) * 4 + within : within * 8 + launch_.id(1));
 }
 
@@ -85,8 +97,39 @@ Stmt Accumulators::clear() const {
 
 Stmt Accumulators::multiply(const std::vector<const SharedTiles*>& tiles, const Expr& slot,
                             const Expr& depth_left) {
+  if (tiling_.is_grouped()) return multiply_in_groups(tiles, slot);
   return instruction_ != nullptr ? multiply_in_warps(tiles, slot)
                                  : multiply_in_threads(tiles, slot, depth_left);
+}
+
+Stmt Accumulators::wait(int left) const {
+  if (!tiling_.is_grouped()) return nullptr;
+  const ir::Buffer& sums = state_.parts[0];
+  return evaluate(ir::Intrinsic::AwaitProducts, {ir::data(sums), sums->shape[0], ir::index(left)});
+}
+
+Stmt Accumulators::multiply_in_groups(const std::vector<const SharedTiles*>& tiles,
+                                      const Expr& slot) const {
+  using ir::GroupProduct;
+  const ir::Buffer& sums = state_.parts[0];
+  const auto factor = [&](const SharedTiles& own, int64_t width, const Expr& first) {
+    return GroupProduct::Factor{own.buffer(), own.buffer()->type,
+                                (slot * width + first) * tiling_.depth, own.is_depth_last()};
+  };
+  return ir::seq(
+      {evaluate(ir::Intrinsic::OpenProducts, {ir::data(sums), sums->shape[0]}),
+       unrolled("i", tiling_.part_rows / instruction_->m,
+                [&](const Expr& i) {
+                  return GroupProduct{
+                      sums,
+                      i * (vectors_held_ * 4),
+                      factor(*tiles[0], tiling_.rows, team_row() + i * GroupProduct::kRows),
+                      factor(*tiles[1], tiling_.columns, warp_column()),
+                      tiling_.part_columns,
+                      ir::floor_mod(launch_.thread(), team_warps() * instruction_->lanes)}
+                      .statement();
+                }),
+       evaluate(ir::Intrinsic::CloseProducts, {})});
 }
 
 Stmt Accumulators::multiply_in_threads(const std::vector<const SharedTiles*>& tiles,

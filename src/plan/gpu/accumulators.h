@@ -38,10 +38,17 @@ class Accumulators {
   /// count.
   [[nodiscard]] ir::Stmt multiply(const std::vector<const SharedTiles*>& tiles,
                                   const ir::Expr& slot, const ir::Expr& depth_left);
+  /// Waits until at most the latest `left` multiplications are under way. Null unless they are
+  /// asynchronous.
+  [[nodiscard]] ir::Stmt wait(int left) const;
 
  private:
   [[nodiscard]] ir::Expr vector(const ir::Expr& j) const;
   [[nodiscard]] ir::Expr slot(const ir::Expr& i, const ir::Expr& j, const ir::Expr& lane) const;
+  /// The warps that issue one instruction together, and the number of this thread's team.
+  [[nodiscard]] int64_t team_warps() const;
+  [[nodiscard]] ir::Expr team() const;
+  [[nodiscard]] ir::Expr team_row() const;
   /// The first row and column of this warp's part.
   [[nodiscard]] ir::Expr warp_row() const;
   [[nodiscard]] ir::Expr warp_column() const;
@@ -49,6 +56,8 @@ class Accumulators {
   ir::Stmt multiply_in_threads(const std::vector<const SharedTiles*>& tiles, const ir::Expr& slot,
                                const ir::Expr& depth_left);
   ir::Stmt multiply_in_warps(const std::vector<const SharedTiles*>& tiles, const ir::Expr& slot);
+  [[nodiscard]] ir::Stmt multiply_in_groups(const std::vector<const SharedTiles*>& tiles,
+                                            const ir::Expr& slot) const;
   /// The fragments of 16 rows or columns from `w`, for one step of the instruction from `d`.
   [[nodiscard]] ir::Stmt load_fragments(const SharedTiles& tiles, bool of_rows,
                                         const ir::Expr& slot, const ir::Expr& w, const ir::Expr& d,

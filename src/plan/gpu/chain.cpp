@@ -234,8 +234,8 @@ std::optional<Tiling> Chain::first_tiling(const Tiling& second_tiling) const {
   const int64_t across = second_tiling.columns / second_tiling.part_columns;
   if (depth > kMostDepth || second_tiling.buffers != 1 || second_tiling.depth % across != 0)
     return std::nullopt;
-  if (instruction != nullptr &&
-      (across != 1 || !first.suits(*instruction) || !second.suits(*instruction)))
+  if (instruction != nullptr && (across != 1 || instruction->is_grouped ||
+                                 !first.suits(*instruction) || !second.suits(*instruction)))
     return std::nullopt;
   const int64_t least = instruction != nullptr ? instruction->k : 1;
   return Tiling{second_tiling.rows,

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/intrinsics.h"
 #include "ir/rewrite.h"
 #include "ir/threads.h"
 #include "plan/gpu/accumulators.h"
@@ -79,7 +80,8 @@ class ProductEmitter {
                                             ir::substitute(stage_.results, all)));
   }
 
-  /// While one tile is multiplied, the next `buffers - 1` are on their way.
+  /// While one tile is multiplied, the next are on their way. Groups multiply while their
+  /// threads go on, so with enough buffers the last tile is still in use too.
   Stmt through_shared_memory() {
     Accumulators totals(launch_, stage_.name(), product_, tiling_);
     std::vector<Stager> stagers;
@@ -101,21 +103,28 @@ class ProductEmitter {
       for (const Stager& stager : stagers) parts.push_back(stager.put(slot_of(step)));
       return ir::branch(ir::lt(step, steps), ir::seq(parts));
     };
-    const int ahead = tiling_.buffers - 1;
+    const int behind = tiling_.is_grouped() && tiling_.buffers > 2 ? 1 : 0;
+    const int ahead = tiling_.buffers - 1 - behind;
     const Stmt start = unrolled(
         "step", ahead, [&](const Expr& step) { return ir::seq({fetch(step), put(step)}); });
     const Stmt loop = repeat("step", steps, ir::LoopKind::Serial, [&](const Expr& step) {
       const Stmt multiply =
           totals.multiply(tiles, slot_of(step), product_.depth.count() - step * tiling_.depth);
+      if (tiling_.is_grouped()) {
+        return ir::seq({wait_for_copies(stagers, ahead - 1),
+                        evaluate(ir::Intrinsic::PublishShared, {}), ir::barrier(), multiply,
+                        fetch(step + ahead), put(step + ahead), totals.wait(behind)});
+      }
       if (ahead == 0)
         return ir::seq({fetch(step), put(step), wait_for_copies(stagers, 0), ir::barrier(),
                         multiply, ir::barrier()});
       return ir::seq({wait_for_copies(stagers, ahead - 1), ir::barrier(), fetch(step + ahead),
                       multiply, put(step + ahead)});
     });
-    return ir::seq({totals.clear(), start, loop, totals.each([&](const Element& element) {
-                      return store(element, totals.lanes(), totals.state(), false);
-                    })});
+    return ir::seq(
+        {totals.clear(), start, loop, totals.wait(0), totals.each([&](const Element& element) {
+           return store(element, totals.lanes(), totals.state(), false);
+         })});
   }
 
   /// For a CPU, whose caches do the staging. Beyond the ends, a thread repeats the last row or

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/group_product.h"
 #include "plan/access.h"
 #include "plan/rewrite.h"
 
@@ -169,6 +170,12 @@ Tiling Tiling::of(const Nest& group, const device::Profile& profile) {
           "{} lacks the instruction '{:.80}'", profile.name, name);
   require(tiling.buffers > 0 && tiling.part_rows % 16 == 0 && tiling.part_columns % 16 == 0 &&
               tiling.depth % found->k == 0,
+          "the tiles of '{}' do not suit {}", group.stage, name);
+  using Group = ir::GroupProduct;
+  require(!found->is_grouped ||
+              (tiling.buffers >= 2 && tiling.depth * found->factor.bytes() == Group::kLineBytes &&
+               tiling.rows % (Group::kWarps * tiling.part_rows) == 0 &&
+               tiling.part_columns % 64 == 0 && tiling.part_rows * tiling.part_columns <= 16 * 256),
           "the tiles of '{}' do not suit {}", group.stage, name);
   tiling.instruction = &*found;
   return tiling;

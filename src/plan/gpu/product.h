@@ -59,6 +59,9 @@ struct Tiling {
   static Tiling of(const Nest& group, const device::Profile& profile);
   [[nodiscard]] Nest nest(const std::string& stage, const ProductAxes& axes) const;
 
+  [[nodiscard]] bool is_grouped() const {
+    return instruction != nullptr && instruction->is_grouped;
+  }
   /// Along x lie the threads that share a row.
   [[nodiscard]] std::array<int64_t, 3> threads() const;
 };

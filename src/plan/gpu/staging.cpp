@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
+#include "ir/group_product.h"
 #include "ir/intrinsics.h"
 #include "plan/access.h"
 #include "support/error.h"
@@ -27,6 +28,7 @@ std::string name_for(const Expr& value) {
 SharedTiles::SharedTiles(Launch& launch, const std::string& name, ir::Type type,
                          const Tiling& tiling, int64_t width, bool along_depth, int lanes)
     : buffer_(launch.shared(name + ".tile", type, tiling.buffers * width * tiling.depth)),
+      is_for_groups_(tiling.is_grouped()),
       lines_(tiling.depth),
       line_(width) {
   if (const ir::MatrixInstruction* instruction = tiling.instruction) {
@@ -47,6 +49,9 @@ SharedTiles::SharedTiles(Launch& launch, const std::string& name, ir::Type type,
 }
 
 Expr SharedTiles::position(const Expr& slot, const Expr& w, const Expr& d) const {
+  if (is_for_groups_)
+    return slot * (lines_ * line_) +
+           ir::GroupProduct::position(buffer_->type, is_depth_last_, w, d);
   const Expr& line = is_depth_last_ ? w : d;
   const Expr order = ways_ > 1 ? ir::floor_mod(ir::floor_div(line, step_), ways_) : ir::index(0);
   return (slot * lines_ + line) * line_ +

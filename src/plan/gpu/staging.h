@@ -26,6 +26,7 @@ class SharedTiles {
  private:
   ir::Buffer buffer_;
   bool is_depth_last_ = false;
+  bool is_for_groups_;
   int64_t lines_, line_;
   /// Each `step_` lines, the units of a line take the next of `ways_` orders.
   int64_t unit_ = 1, ways_ = 1, step_ = 1;

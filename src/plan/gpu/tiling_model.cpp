@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "graph/analysis.h"
+#include "ir/group_product.h"
 #include "ir/traverse.h"
 #include "plan/access.h"
 #include "support/integer.h"
@@ -30,15 +31,23 @@ int64_t words_of(const ir::Exprs& values) {
   return words;
 }
 
-/// The instruction that suits, if one does, and then null for none.
-std::vector<const ir::MatrixInstruction*> instructions_for(const Product& product,
-                                                           const Profile& profile) {
+/// Null if none suits.
+const ir::MatrixInstruction* instruction_for(const Product& product, const Profile& profile,
+                                             bool is_grouped) {
   for (const ir::MatrixInstruction& instruction : ir::matrix_instructions()) {
     if (profile.has(instruction.feature) && instruction.lanes == profile.warp_size &&
-        product.suits(instruction))
-      return {&instruction, nullptr};
+        instruction.is_grouped == is_grouped && product.suits(instruction))
+      return &instruction;
   }
-  return {nullptr};
+  return nullptr;
+}
+
+/// A single warp's instruction, if one suits, and then null for none.
+std::vector<const ir::MatrixInstruction*> instructions_for(const Product& product,
+                                                           const Profile& profile) {
+  const ir::MatrixInstruction* instruction = instruction_for(product, profile, false);
+  if (instruction == nullptr) return {nullptr};
+  return {instruction, nullptr};
 }
 
 /// What one block needs of a processor.
@@ -53,10 +62,14 @@ double arithmetic_seconds(const Tiling& tiling, const Profile& profile) {
   const bool has_instruction = tiling.instruction != nullptr;
   const double reads =
       real(tiling.part_rows + tiling.part_columns) / real(tiling.part_rows * tiling.part_columns);
-  const double flops =
-      has_instruction ? std::max(profile.matrix_flops, profile.flops) : profile.flops;
-  return 2 * real(tiling.rows * tiling.columns) * (1 + ((has_instruction ? 12 : 2) * reads)) *
-         profile.processors / flops;
+  double flops = has_instruction ? std::max(profile.matrix_flops, profile.flops) : profile.flops;
+  double reading = (has_instruction ? 12 : 2) * reads;
+  if (tiling.is_grouped()) {
+    reading = 32 / real(tiling.part_columns);
+  } else if (has_instruction && profile.has("wgmma")) {
+    flops *= 0.6;  // The rest is only for groups.
+  }
+  return 2 * real(tiling.rows * tiling.columns) * (1 + reading) * profile.processors / flops;
 }
 
 /// Operands mostly come from the last cache, which is about three times as fast as memory.
@@ -118,8 +131,9 @@ Demand demand_of(const Product& product, const std::vector<int64_t>& vectors, co
         tiling.buffers * width * tiling.depth * shared_element_bytes(type, profile);
     // Each load in flight has its values and its address, and the next fragments are read early.
     demand.registers += turns * (ceil_div(vectors[k] * type.bytes(), 4) + (vectors[k] > 1 ? 2 : 4));
-    demand.registers +=
-        tiling.instruction != nullptr ? part / 3 : 2 * part * words_of({operand.value});
+    if (!tiling.is_grouped())
+      demand.registers +=
+          tiling.instruction != nullptr ? part / 3 : 2 * part * words_of({operand.value});
     // No instruction turns bytes round, so those that lie across the depth are read one by one.
     const bool lies_along_depth =
         operand.value.op() == ir::Op::Load && !operand.value->args.empty() &&
@@ -133,7 +147,8 @@ Demand demand_of(const Product& product, const std::vector<int64_t>& vectors, co
   const int64_t steps = ceil_div(size.depth, tiling.depth);
   demand.seconds = (std::max(arithmetic, transfer) + (0.25 * std::min(arithmetic, transfer))) *
                    real(steps * tiling.depth);
-  demand.waits = kLatency * (2 + (real(steps) / real(int64_t{tiling.buffers} * tiling.buffers)));
+  const int64_t filling = tiling.buffers - (tiling.is_grouped() && tiling.buffers > 2 ? 1 : 0);
+  demand.waits = kLatency * (2 + (real(steps) / real(filling * filling)));
   return demand;
 }
 
@@ -200,14 +215,17 @@ std::vector<Estimate> rank_tilings(const graph::Graph& graph, const Product& pro
     vectors.push_back(vector_of(graph, product, operand));
   std::vector<Estimate> ranked;
   const auto try_blocks = [&](Tiling tiling) {
-    for (tiling.rows = tiling.part_rows;
-         tiling.rows <= 256 && tiling.rows / 2 < std::max(size.rows, tiling.part_rows);
+    const bool is_grouped = tiling.is_grouped();
+    const int64_t least_rows = tiling.part_rows * (is_grouped ? ir::GroupProduct::kWarps : 1);
+    const int most_buffers = is_grouped ? 6 : profile.has("cp.async") ? 4 : 2;
+    for (tiling.rows = least_rows;
+         tiling.rows <= 256 && tiling.rows / 2 < std::max(size.rows, least_rows);
          tiling.rows *= 2) {
       for (tiling.columns = tiling.part_columns;
            tiling.columns <= 256 &&
            tiling.columns / 2 < std::max(size.columns, tiling.part_columns);
            tiling.columns *= 2) {
-        for (tiling.buffers = 1; tiling.buffers <= (profile.has("cp.async") ? 4 : 2);
+        for (tiling.buffers = is_grouped ? 2 : 1; tiling.buffers <= most_buffers;
              ++tiling.buffers) {
           add_if_it_runs(ranked, tiling, demand_of(product, vectors, tiling, size, profile), size,
                          profile);
@@ -228,6 +246,15 @@ std::vector<Estimate> rank_tilings(const graph::Graph& graph, const Product& pro
       }
     }
     if (!ranked.empty()) break;
+  }
+  if (const ir::MatrixInstruction* grouped = instruction_for(product, profile, true)) {
+    for (const auto& [rows, columns] :
+         {std::pair(16, 256), {32, 128}, {16, 128}, {32, 64}, {16, 64}}) {
+      try_blocks({.depth = ir::GroupProduct::kLineBytes / grouped->factor.bytes(),
+                  .part_rows = rows,
+                  .part_columns = columns,
+                  .instruction = grouped});
+    }
   }
   return sorted(std::move(ranked));
 }
@@ -285,8 +312,13 @@ std::vector<Estimate> rank_tilings(const Chain& chain, const ProductSize& size,
 }
 
 Option option_of(const Tiling& tiling) {
-  return {tiling.rows,      tiling.columns,      tiling.depth,
-          tiling.part_rows, tiling.part_columns, tiling.buffers};
+  return {tiling.rows,
+          tiling.columns,
+          tiling.depth,
+          tiling.part_rows,
+          tiling.part_columns,
+          tiling.buffers,
+          tiling.is_grouped() ? 1 : 0};
 }
 
 }  // namespace einforge::plan::gpu

@@ -12,8 +12,8 @@ Rows common_rows() {
   return with_rows(
       base,
       {
-          {"reserved", base.at("reserved") +
-                           " threadIdx blockIdx blockDim gridDim warpSize atomic* shared_pool"},
+          {"reserved", base.at("reserved") + " threadIdx blockIdx blockDim gridDim warpSize "
+                                             "atomic* shared_pool wgmma_* descriptor_of"},
           {"helper", "static __device__ __forceinline__"},
           {"kernel",
            "extern \"C\" __global__ void __launch_bounds__(${threads}) ${name}(${parameters}) "
@@ -21,7 +21,7 @@ Rows common_rows() {
           {"input", "const $T* __restrict__ $0"},
           {"output", "$T* __restrict__ $0"},
           {"scalar", "$T $0"},
-          {"shared", "alignas(16) __shared__ $T $0[$1];"},
+          {"shared", "alignas(${alignment}) __shared__ $T $0[$1];"},
           {"local.i8", "alignas(4) $T $0[$1];"},
           {"local.u8", "alignas(4) $T $0[$1];"},
           {"local.u16", "alignas(4) $T $0[$1];"},
@@ -49,7 +49,7 @@ Rows cuda_rows() {
       common_rows(),
       {
           {"unpooled_bytes", std::to_string(kCudaStaticSharedBytes)},
-          {"pool", "extern __shared__ __align__(16) unsigned char shared_pool[];"},
+          {"pool", "extern __shared__ __align__(${alignment}) unsigned char shared_pool[];"},
           {"pooled", "$T* const $0 = ($T*)&shared_pool[$2];"},
           {"warp_barrier", "__syncwarp()"},
           {"infinity.f32", "__uint_as_float(0x7f800000u)"},
@@ -81,6 +81,8 @@ Rows cuda_rows() {
                :
                : "r"((unsigned)__cvta_generic_to_shared(to)), "l"(from), "r"(reads ? ${bytes} : 0) : "memory");
 })"},
+          {"publish_shared", R"(asm volatile("fence.proxy.async.shared::cta;" : : : "memory"))"},
+          {"close_products", R"(asm volatile("wgmma.commit_group.sync.aligned;" : : : "memory"))"},
           {"commit_copies", R"(asm volatile("cp.async.commit_group;" : : : "memory"))"},
           {"wait_copies", R"(asm volatile("cp.async.wait_group $0;" : : : "memory"))"},
       });

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "codegen/source/device/values.h"
+#include "ir/group_product.h"
 #include "ir/intrinsics.h"
 #include "ir/matrices.h"
 #include "support/error.h"
@@ -96,6 +97,60 @@ std::string DeviceValues::ptx_mma(const Expr& call) {
                      pointer(call, 10), left, right);
 }
 
+std::string DeviceValues::group_product(const Expr& call) {
+  const auto product = ir::GroupProduct::of(call);
+  const Type type = product.rows.type;
+  const auto [sum, constraint] = register_of(product.sums->type, false);
+  const std::string kind = fmt::format("m64n{}k{}.{}.{}.{}", product.width, 32 / type.bytes(),
+                                       ptx_name(product.sums->type, false), ptx_name(type, true),
+                                       ptx_name(product.columns.type, true));
+  const std::array turned{!product.rows.is_depth_last, !product.columns.is_depth_last};
+  const std::string name = identifier(fmt::format("wgmma.{}.{:d}", kind, fmt::join(turned, "")));
+  int next = 0;
+  const Registers c(next, product.width / 2, "+" + constraint, "c");
+  table_.define(fmt::format(
+      "// In units of 16 bytes: the address, 512 to the next panel, and 64 to the next eight "
+      "lines.\n"
+      "// The top bits ask for lines of 128 bytes, swizzled.\n"
+      "{} unsigned long long descriptor_of(const void* tile) {{\n"
+      "  return ((__cvta_generic_to_shared(tile) & 0x3ffff) >> 4) | 0x4000004002000000ull;\n}}",
+      table_.spell("helper")));
+  // A step in depth is 32 bytes along the lines, or 16 lines down.
+  table_.define(fmt::format(
+      "{0} void {1}({2}* c, const void* rows, const void* columns) {{\n"
+      "  const unsigned long long a = descriptor_of(rows), b = descriptor_of(columns);\n"
+      "  #pragma unroll\n  for (int k = 0; k < 4; ++k) {{\n"
+      "    asm volatile(\"wgmma.mma_async.sync.aligned.{3} {4}, %{5}, %{6}, 1{7};\"\n"
+      "                 : {8}\n                 : \"l\"(a + {9} * k), \"l\"(b + {10} * k));\n  "
+      "}}\n}}",
+      table_.spell("helper"), name, sum, kind, c.list, next, next + 1,
+      type.is_float() ? fmt::format(", 1, 1, {:d}", fmt::join(turned, ", ")) : "",
+      fmt::join(c.operands, ", "), turned[0] ? 128 : 2, turned[1] ? 128 : 2));
+  const std::string rows = pointer(call, 2);
+  const std::string columns = pointer(call, 6);
+  return fmt::format("{}({}, {}, {})", name, pointer(call, 0), rows, columns);
+}
+
+/// The compiler has to be told that the sums change until a wait, or it would read them earlier.
+std::string DeviceValues::fence_products(const Expr& call) {
+  const auto [sum, constraint] = register_of(call[0]->buffer->type, false);
+  const bool opens = call->is(Intrinsic::OpenProducts);
+  const std::string pin = fmt::format(
+      "  #pragma unroll\n  for (int i = 0; i < {}; ++i) asm volatile(\"\" : \"+{}\"(c[i]) : : "
+      "\"memory\");\n",
+      call[1]->integer, constraint);
+  const auto line = [](const std::string& instruction) {
+    return fmt::format("  asm volatile(\"wgmma.{};\" : : : \"memory\");\n", instruction);
+  };
+  const int64_t left = opens ? 0 : call[2]->integer;
+  const std::string name = opens ? fmt::format("wgmma_open_{}", call[1]->integer)
+                                 : fmt::format("wgmma_wait_{}_{}", call[1]->integer, left);
+  table_.define(fmt::format("{} void {}({}* c) {{\n{}}}", table_.spell("helper"), name, sum,
+                            opens ? pin + line("fence.sync.aligned")
+                                  : line(fmt::format("wait_group.sync.aligned {}", left)) + pin));
+  return fmt::format("{}({})", name, name_of(call[0]->buffer));
+}
+
 std::string DeviceValues::mfma(const Expr& call) {
   const ir::MatrixProduct mma = ir::MatrixProduct::of(call);
   const auto [m, n, k] = mma.shape;
@@ -167,6 +222,11 @@ std::string DeviceValues::intrinsic(const Expr& e) {
       return old;
     }
     case Intrinsic::PtxMma: return ptx_mma(e);
+    case Intrinsic::GroupProduct: return group_product(e);
+    case Intrinsic::PublishShared: return table_.spell("publish_shared");
+    case Intrinsic::CloseProducts: return table_.spell("close_products");
+    case Intrinsic::OpenProducts:
+    case Intrinsic::AwaitProducts: return fence_products(e);
     case Intrinsic::Mfma: return mfma(e);
     case Intrinsic::PtxLoadMatrix: return load_matrices(e);
     case Intrinsic::CopyAsync: {

@@ -5,6 +5,8 @@
 
 #include "codegen/source/device/values.h"
 #include "codegen/source/device_source.h"
+#include "ir/group_product.h"
+#include "ir/intrinsics.h"
 #include "ir/queries.h"
 #include "ir/traverse.h"
 #include "support/error.h"
@@ -130,14 +132,21 @@ class KernelPrinter {
     const bool is_pooled =
         table_.has("pool") && function_.shared_bytes() > std::stoll(table_.spell("unpooled_bytes"));
     std::vector<std::string> lines;
-    if (is_pooled) lines.push_back(table_.spell("pool"));
+    const bool has_groups =
+        std::ranges::any_of(ir::collect(ir::exprs_of(function_.body), Op::Intrinsic),
+                            [](const Expr& e) { return e->is(ir::Intrinsic::GroupProduct); });
+    // Their tiles are whole multiples of this, and are all that such a kernel shares.
+    const Rows named{{"alignment", std::to_string(has_groups ? ir::GroupProduct::kAlignment
+                                                             : ir::kDeviceAlignment)}};
+    if (is_pooled) lines.push_back(table_.spell("pool", {.named = named}));
     int64_t offset = 0;
     for (const ir::Buffer& buffer : function_.shared) {
       const int64_t count = buffer->shape[0]->integer;
       lines.push_back(
           table_.spell(is_pooled ? "pooled" : "shared",
-                       {values_.concrete(buffer->type),
-                        {bind(buffer), std::to_string(count), std::to_string(offset)}}));
+                       {.type = values_.concrete(buffer->type),
+                        .operands = {bind(buffer), std::to_string(count), std::to_string(offset)},
+                        .named = named}));
       offset += round_up(count * buffer->type.bytes(), ir::kDeviceAlignment);
     }
     return joined(lines, "\n");

@@ -158,6 +158,7 @@ DeviceValues::Term DeviceValues::guard(const Expr& e) {
   for (const size_t side : {1, 2}) {
     const Uses own = count_uses({e[side]});
     ir::visit({e[side]}, [&](const Expr& part) {
+      if (part.op() == Op::Ramp) return true;  // It has no value: an access prints its start.
       const auto outer = uses().find(part);
       const bool is_shared = ir::is_pure(part) && outer != uses().end() && own.contains(part) &&
                              outer->second > own.at(part);

@@ -51,6 +51,8 @@ class DeviceValues final : public TermPrinter {
   /// The address that operand `position` and the offset after it give.
   std::string pointer(const ir::Expr& call, size_t position);
   std::string ptx_mma(const ir::Expr& call);
+  std::string group_product(const ir::Expr& call);
+  std::string fence_products(const ir::Expr& call);
   std::string mfma(const ir::Expr& call);
   std::string load_matrices(const ir::Expr& call);
 

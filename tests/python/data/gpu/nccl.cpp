@@ -9,7 +9,14 @@
 #include <thread>
 #include <vector>
 
+// The driver's memory can be reached only through it.
+extern "C" int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, void* stream);
+
 namespace {
+
+int move(void* to, const void* from, size_t bytes) {
+  return cuMemcpyDtoDAsync_v2(to, from, bytes, nullptr);
+}
 
 constexpr int kUint8 = 1, kFloat32 = 7, kSum = 0, kMax = 2, kInvalid = 4;
 
@@ -25,7 +32,9 @@ struct Communicator {
   std::string exchange(const void* data, size_t bytes) {
     const std::string prefix = folder + "/nccl-" + std::to_string(step++) + "-";
     const std::string own = prefix + std::to_string(rank);
-    std::ofstream(own + "~").write(static_cast<const char*>(data), bytes);
+    std::string sent(bytes, '\0');
+    move(sent.data(), data, bytes);
+    std::ofstream(own + "~") << sent;
     std::filesystem::rename(own + "~", own);
     std::string all(bytes * size, '\0');
     for (int other = 0; other < size; ++other) {
@@ -41,14 +50,14 @@ struct Communicator {
     std::vector<float> all(total * size);
     std::memcpy(all.data(), exchange(from, total * sizeof(float)).data(),
                 all.size() * sizeof(float));
-    std::copy_n(all.data() + first, count, to);
+    float* own = all.data() + first;
     for (int other = 1; other < size; ++other) {
       for (size_t i = 0; i < count; ++i) {
         const float next = all[(other * total) + first + i];
-        to[i] = op == kSum ? to[i] + next : std::max(to[i], next);
+        own[i] = op == kSum ? own[i] + next : std::max(own[i], next);
       }
     }
-    return 0;
+    return move(to, own, count * sizeof(float));
   }
 };
 
@@ -79,13 +88,13 @@ int ncclReduceScatter(const void* from, float* to, size_t count, int type, int o
 }
 
 int ncclAllGather(const void* from, char* to, size_t count, int type, Communicator* all, void*) {
-  all->exchange(from, count).copy(to, count * all->size);
+  move(to, all->exchange(from, count).data(), count * all->size);
   return type == kUint8 ? 0 : kInvalid;
 }
 
 int ncclBroadcast(const void* from, char* to, size_t count, int type, int root, Communicator* all,
                   void*) {
-  all->exchange(from, count).copy(to, count, count * root);
+  move(to, all->exchange(from, count).data() + (count * root), count);
   return type == kUint8 ? 0 : kInvalid;
 }
 }

@@ -115,7 +115,69 @@ inline void finish_copies(int unfinished_groups) {
   self().copy_count = kept;
 }
 
+/// Shared memory has addresses of 18 bits. Here each of the last two tiles gets half of them.
+inline uintptr_t windows[2];
+
+inline uint64_t shared_address(const void* tile) {
+  static int turn;
+  turn = 1 - turn;
+  windows[turn] = reinterpret_cast<uintptr_t>(tile) / 1024 * 1024;
+  return (turn << 17) + (reinterpret_cast<uintptr_t>(tile) % 1024);
+}
+
+/// Of row or column `w` at depth `k`, in a matrix that is swizzled in lines of 128 bytes.
+inline const unsigned char* described(uint64_t descriptor, bool is_turned, int bytes, int w,
+                                      int k) {
+  const auto field = [&](int shift) { return (descriptor >> shift & 0x3fff) * 16; };
+  if (descriptor >> 62 != 1) fail("wgmma has another swizzle");
+  uint64_t at = field(0);
+  at += is_turned ? (w / 64 * field(16)) + (w % 64 * bytes) + (k / 8 * field(32)) + (k % 8 * 128)
+                  : (w / 8 * field(32)) + (w % 8 * 128) + (k * bytes);
+  at ^= at >> 3 & 0x70;
+  return reinterpret_cast<const unsigned char*>(windows[at >> 17] + (at & 0x1ffff));
+}
+
+inline void group_mma(const char* text, uint64_t* words) {
+  int n = 0, k = 0, turned[2] = {};
+  char c_type[8], types[2][8];
+  if (std::sscanf(text, "wgmma.mma_async.sync.aligned.m64n%dk%d.%7[^.].%7[^.].%7[^ ]", &n, &k,
+                  c_type, types[0], types[1]) != 5)
+    fail(text);
+  std::sscanf(std::strchr(text, '}'), "}, %%%*d, %%%*d, 1, 1, 1, %d, %d", turned, turned + 1);
+  const auto place = [&](int side, int w, int j) {
+    return described(words[(n / 2) + side], turned[side] != 0, 32 / k, w, j);
+  };
+  for (int i = 0; i < n / 2; ++i) {
+    const int row = (current / 32 % 4 * 16) + (lane() / 4) + (i / 2 % 2 * 8);
+    const int column = (i / 4 * 8) + (lane() % 4 * 2) + (i % 2);
+    double sum = element(c_type, words + i, 0);
+    for (int j = 0; j < k; ++j) {
+      uint32_t a = 0, b = 0;
+      std::memcpy(&a, place(0, row, j), 32 / k);
+      std::memcpy(&b, place(1, column, j), 32 / k);
+      sum += element(types[0], &a, 0) * element(types[1], &b, 0);
+    }
+    words[i] = k == 16 ? __float_as_uint(static_cast<float>(sum)) : static_cast<int64_t>(sum);
+  }
+  for (const auto* byte : {place(0, current % 64, 1), place(1, current % n, 1)})
+    self().readings[self().reading_count++] = {byte, *byte, self().batches};
+}
+
+inline void finish_products(int unfinished_batches) {
+  int kept = 0;
+  for (int i = 0; i < self().reading_count; ++i) {
+    const Reading reading = self().readings[i];
+    if (*reading.byte != reading.value) fail("a tile was written while wgmma read it");
+    if (reading.batch >= self().batches - unfinished_batches) self().readings[kept++] = reading;
+  }
+  self().reading_count = kept;
+}
+
 inline void run_ptx(const char* text, uint64_t* words) {
+  if (*text == '\0' || has(text, "fence")) return;
+  if (has(text, "wgmma.mma_async")) return group_mma(text, words);
+  if (has(text, "wgmma.wait_group")) return finish_products(std::atoi(std::strchr(text, ' ')));
+  if (has(text, "wgmma.commit_group")) return static_cast<void>(++self().batches);
   if (has(text, "mma.sync")) return mma(text, words);
   if (has(text, "ldmatrix")) return load_matrices(text, words);
   if (has(text, "cp.async.wait_group")) return finish_copies(std::atoi(std::strchr(text, ' ')));
@@ -161,6 +223,7 @@ Sums mfma(const char* type, int k, Factor a, Factor b, Sums sums) {
 
 }  // namespace gpu
 
+#define __cvta_generic_to_shared gpu::shared_address
 #define __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, ...) gpu::mfma("f16", 16, a, b, c)
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, ...) gpu::mfma("bf16", 16, a, b, c)
 #define __builtin_amdgcn_mfma_i32_16x16x16i8(a, b, c, ...) gpu::mfma("s8", 16, a, b, c)

@@ -30,6 +30,13 @@ struct Copy {
   int bytes, read, group;
 };
 
+/// What a wgmma that is under way has read, which must stay as it is.
+struct Reading {
+  const unsigned char* byte;
+  unsigned char value;
+  int batch;
+};
+
 struct Thread {
   ucontext_t context;
   Index index;
@@ -37,6 +44,8 @@ struct Thread {
   const void* offer[3];  ///< What the other lanes may read while they meet.
   Copy copies[512];
   int copy_count, groups;
+  Reading readings[512];
+  int reading_count, batches;
   alignas(16) char stack[1 << 18];
 };
 
@@ -124,7 +133,7 @@ void launch(void (*kernel)(Parameters...), const unsigned* shape, void** paramet
       Thread& thread = threads[i];
       thread.index = {i % shape[3], i / shape[3] % shape[4], i / shape[3] / shape[4]};
       thread.is_done = false;
-      thread.copy_count = thread.groups = 0;
+      thread.copy_count = thread.groups = thread.reading_count = thread.batches = 0;
       getcontext(&thread.context);
       thread.context.uc_stack = {thread.stack, 0, sizeof thread.stack};
       thread.context.uc_link = &scheduler;
@@ -149,7 +158,7 @@ void launch(void (*kernel)(Parameters...), const unsigned* shape, void** paramet
 #define threadIdx gpu::self().index
 #define blockIdx gpu::block
 
-alignas(16) inline unsigned char shared_pool[232 << 10];
+alignas(1024) inline unsigned char shared_pool[232 << 10];
 
 inline void __syncthreads() { gpu::meet(gpu::block_meeting, gpu::count); }
 inline void __syncwarp() { gpu::meet_warp(); }
