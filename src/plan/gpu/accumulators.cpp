@@ -102,6 +102,14 @@ Stmt Accumulators::multiply(const std::vector<const SharedTiles*>& tiles, const 
                                  : multiply_in_threads(tiles, slot, depth_left);
 }
 
+bool Accumulators::takes_held_rows() const {
+  return instruction_ != nullptr && !instruction_->is_amd() && instruction_->factor.is_half();
+}
+
+Stmt Accumulators::multiply_held(const ir::Buffer& rows, const SharedTiles& columns) {
+  return multiply_in_warps({nullptr, &columns}, ir::index(0), rows);
+}
+
 Stmt Accumulators::wait(int left) const {
   if (!tiling_.is_grouped()) return nullptr;
   const ir::Buffer& sums = state_.parts[0];
@@ -208,15 +216,17 @@ Stmt Accumulators::load_fragments(const SharedTiles& tiles, bool of_rows, const 
                    ir::data(into), offset, ir::data(tiles.buffer()), position});
 }
 
-Stmt Accumulators::multiply_in_warps(const std::vector<const SharedTiles*>& tiles,
-                                     const Expr& slot) {
+Stmt Accumulators::multiply_in_warps(const std::vector<const SharedTiles*>& tiles, const Expr& slot,
+                                     const ir::Buffer& held_rows) {
   const ir::MatrixInstruction& instruction = *instruction_;
   const int64_t per_16 = 16 * instruction.k / instruction.lanes;
-  const ir::Buffer left =
-      launch_.local(name_ + ".left", tiles[0]->buffer()->type, tiling_.part_rows / 16 * per_16);
+  const int64_t steps = tiling_.depth / instruction.k;
+  const ir::Buffer left = held_rows ? held_rows
+                                    : launch_.local(name_ + ".left", tiles[0]->buffer()->type,
+                                                    tiling_.part_rows / 16 * per_16);
   const ir::Buffer right =
       launch_.local(name_ + ".right", tiles[1]->buffer()->type, tiling_.part_columns / 16 * per_16);
-  const auto product = [&](const Expr& i, const Expr& j) {
+  const auto product = [&](const Expr& i, const Expr& j, const Expr& k) {
     ir::Exprs operands{
         ir::string(fmt::format("m{}n{}k{}", instruction.m, instruction.n, instruction.k)),
         ir::string("row"),
@@ -225,7 +235,7 @@ Stmt Accumulators::multiply_in_warps(const std::vector<const SharedTiles*>& tile
         ir::string(ir::to_string(right->type)),
         ir::string(ir::to_string(instruction.sum)),
         ir::data(left),
-        i * per_16,
+        (held_rows ? i * steps + k : i) * per_16,
         ir::data(right),
         j * (per_16 * instruction.n / 16),
         ir::data(state_.parts[0]),
@@ -234,22 +244,23 @@ Stmt Accumulators::multiply_in_warps(const std::vector<const SharedTiles*>& tile
     operands.push_back(ir::boolean(false));
     return evaluate(ir::Intrinsic::PtxMma, operands);
   };
-  return unrolled("k", tiling_.depth / instruction.k, [&](const Expr& k) {
+  return unrolled("k", steps, [&](const Expr& k) {
     const Expr d = k * instruction.k;
-    return ir::seq({unrolled("i", tiling_.part_rows / 16,
-                             [&](const Expr& i) {
-                               return load_fragments(*tiles[0], true, slot, warp_row() + i * 16, d,
-                                                     left, i * per_16);
-                             }),
-                    unrolled("j", tiling_.part_columns / 16,
-                             [&](const Expr& j) {
-                               return load_fragments(*tiles[1], false, slot, warp_column() + j * 16,
-                                                     d, right, j * per_16);
-                             }),
-                    unrolled("i", tiling_.part_rows / 16, [&](const Expr& i) {
-                      return unrolled("j", vectors_held_,
-                                      [&](const Expr& j) { return product(i, j); });
-                    })});
+    return ir::seq(
+        {held_rows ? nullptr
+                   : unrolled("i", tiling_.part_rows / 16,
+                              [&](const Expr& i) {
+                                return load_fragments(*tiles[0], true, slot, warp_row() + i * 16, d,
+                                                      left, i * per_16);
+                              }),
+         unrolled("j", tiling_.part_columns / 16,
+                  [&](const Expr& j) {
+                    return load_fragments(*tiles[1], false, slot, warp_column() + j * 16, d, right,
+                                          j * per_16);
+                  }),
+         unrolled("i", tiling_.part_rows / 16, [&](const Expr& i) {
+           return unrolled("j", vectors_held_, [&](const Expr& j) { return product(i, j, k); });
+         })});
   });
 }
 

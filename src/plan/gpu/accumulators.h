@@ -38,6 +38,10 @@ class Accumulators {
   /// count.
   [[nodiscard]] ir::Stmt multiply(const std::vector<const SharedTiles*>& tiles,
                                   const ir::Expr& slot, const ir::Expr& depth_left);
+  /// Whether another tile's elements, in the order of their slots, are fragments of the rows.
+  [[nodiscard]] bool takes_held_rows() const;
+  /// As multiply(), with such elements in place of a tile of the rows.
+  [[nodiscard]] ir::Stmt multiply_held(const ir::Buffer& rows, const SharedTiles& columns);
   /// Waits until at most the latest `left` multiplications are under way. Null unless they are
   /// asynchronous.
   [[nodiscard]] ir::Stmt wait(int left) const;
@@ -55,7 +59,9 @@ class Accumulators {
 
   ir::Stmt multiply_in_threads(const std::vector<const SharedTiles*>& tiles, const ir::Expr& slot,
                                const ir::Expr& depth_left);
-  ir::Stmt multiply_in_warps(const std::vector<const SharedTiles*>& tiles, const ir::Expr& slot);
+  /// With `held_rows`, tiles[0] is null.
+  ir::Stmt multiply_in_warps(const std::vector<const SharedTiles*>& tiles, const ir::Expr& slot,
+                             const ir::Buffer& held_rows = nullptr);
   [[nodiscard]] ir::Stmt multiply_in_groups(const std::vector<const SharedTiles*>& tiles,
                                             const ir::Expr& slot) const;
   /// The fragments of 16 rows or columns from `w`, for one step of the instruction from `d`.

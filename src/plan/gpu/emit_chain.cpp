@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <optional>
 
 #include "ir/rewrite.h"
 #include "ir/threads.h"
@@ -8,6 +10,7 @@
 #include "plan/gpu/rows.h"
 #include "plan/rewrite.h"
 #include "plan/softmax.h"
+#include "support/integer.h"
 
 namespace einforge::plan::gpu {
 namespace {
@@ -63,9 +66,7 @@ class ChainEmitter {
         first_tiling_(present(chain_.first_tiling(tiling_), group)),
         launch_(group.stage, emission.profile, tiling_.threads()),
         scores_(launch_, "scores", chain_.first, first_tiling_),
-        totals_(launch_, root_.name(), chain_.second, tiling_),
-        weights_(launch_, "weights", chain_.left.type(), tiling_, tiling_.rows, true,
-                 scores_.lanes()) {
+        totals_(launch_, root_.name(), chain_.second, tiling_) {
     const Expr down = ir::var("down");
     const Expr across = ir::var("across");
     std::vector<graph::Axis> tiles = axes_.batch(root_).axes();
@@ -82,6 +83,15 @@ class ChainEmitter {
       first_.emplace_back(launch_, emission.graph, chain_.first, operand, context_, first_tiling_);
     second_.emplace_back(launch_, emission.graph, chain_.second, chain_.second.operands[1],
                          context_, tiling_);
+    if (totals_.takes_held_rows()) {
+      held_weights_ =
+          launch_.local("weights", chain_.left.type(), scores_.state().parts[0]->shape[0]->integer);
+    }
+    // The product needs them there, unless it takes them from registers and has no ragged tiles.
+    if (!held_weights_ || chain_.is_ragged) {
+      weights_.emplace(launch_, "weights", chain_.left.type(), tiling_, tiling_.rows, true,
+                       scores_.lanes());
+    }
     for (const Chain::Statistic& statistic : chain_.statistics) {
       states_.push_back(
           launch_.local(statistic.name + ".total", statistic.reducer.state, rows_held()));
@@ -147,6 +157,15 @@ class ChainEmitter {
     return ir::logical_and(ir::le(ranges_.at(i)[0], narrow), ir::lt(narrow, ranges_.at(i)[1]));
   }
 
+  /// Whether all rows have all the positions of a tile. It is the same for the whole block.
+  [[nodiscard]] Expr is_whole(const Expr& tile) const {
+    const Expr first = tile * tiling_.depth;
+    if (!chain_.is_ragged) return ir::le(first + tiling_.depth, chain_.first.columns.count());
+    const Exprs hull = hull_.at(zero_);
+    return ir::logical_and(ir::le(clamped(hull[2]), first),
+                           ir::le(first + tiling_.depth, clamped(hull[3])));
+  }
+
   [[nodiscard]] Stmt stage_first(bool of_rows, const Expr& tile) const {
     ir::Stmts steps;
     for (size_t k = 0; k < first_.size(); ++k) {
@@ -157,22 +176,33 @@ class ChainEmitter {
   }
 
   /// `body` gets the values of everything at the score, and `otherwise` is for those outside the
-  /// range.
+  /// range. Most tiles have none of those, and without a branch for each score their work overlaps.
   [[nodiscard]] Stmt each_score(
       const Expr& tile, const std::function<Stmt(const Element&, const ir::ExprMap&)>& body,
       const std::function<Stmt(const Element&)>& otherwise = nullptr) const {
-    return scores_.each(
-        [&](const Element& element) {
-          const Expr number = tile * tiling_.depth + scores_.column(element);
-          ir::ExprMap known = merged(in_row(element.i), chain_.first.columns.at(number, 1, zero_));
-          const Expr score = ir::substitute(
-              chain_.first_result, merged(known, ir::pair_up(chain_.first.reducer.state,
-                                                             scores_.state().at(element.slot))));
-          known[chain_.score] = score;
-          return ir::branch(has_position(element.i, number), body(element, known),
-                            otherwise ? otherwise(element) : nullptr);
-        },
-        ir::LoopKind::Unrolled);
+    const auto version = [&](bool has_all) {
+      return scores_.each(
+          [&](const Element& element) {
+            const Expr number = tile * tiling_.depth + scores_.column(element);
+            ir::ExprMap known =
+                merged(in_row(element.i), chain_.first.columns.at(number, 1, zero_));
+            const Expr score = ir::substitute(
+                chain_.first_result, merged(known, ir::pair_up(chain_.first.reducer.state,
+                                                               scores_.state().at(element.slot))));
+            known[chain_.score] = score;
+            if (has_all) return body(element, known);
+            return ir::branch(has_position(element.i, number), body(element, known),
+                              otherwise ? otherwise(element) : nullptr);
+          },
+          ir::LoopKind::Unrolled);
+    };
+    const Expr has_rows = ir::le((row_tile_ + 1) * tiling_.rows, chain_.second.rows.count());
+    return ir::branch(ir::logical_and(has_rows, is_whole(tile)), version(true), version(false));
+  }
+
+  [[nodiscard]] Stmt share(const Element& element, const Expr& weight) const {
+    return ir::store(weights_->buffer(),
+                     {weights_->position(zero_, element.row, scores_.column(element))}, weight);
   }
 
   [[nodiscard]] Stmt fold(size_t k, const Expr& i, const Exprs& terms) const {
@@ -216,8 +246,8 @@ class ChainEmitter {
     };
     const auto put = [&](const Element& element, const Expr& weight) -> Stmt {
       if (pass != chain_.second_pass) return nullptr;
-      return ir::store(weights_.buffer(),
-                       {weights_.position(zero_, element.row, scores_.column(element))}, weight);
+      return held_weights_ ? ir::store(held_weights_, {element.slot}, weight)
+                           : share(element, weight);
     };
     return ir::seq(
         {is_online ? raise_maximum(tile) : nullptr,
@@ -238,32 +268,63 @@ class ChainEmitter {
              })});
   }
 
-  /// Where ranges end within a tile, a zero weight will not do: the other factor may be infinite.
+  /// Leaves in the result whether the second product's tile of columns has an infinity or a NaN.
+  Stmt find_infinities(const Tuples& found) const {
+    const SharedTiles& right = second_[0].tiles();
+    const int64_t count = right.buffer()->shape[0]->integer;
+    const graph::Reducer any = graph::make_reducer(graph::ReducerKind::Max, ir::kInt32);
+    const Stmt scan =
+        repeat("turn", ir::index(ceil_div(count, launch_.threads())), ir::LoopKind::Serial,
+               [&](const Expr& turn) {
+                 const Expr place =
+                     ir::min(turn * launch_.threads() + launch_.thread(), ir::index(count - 1));
+                 Expr value = ir::load(right.buffer(), {place});
+                 if (value.type() != ir::kFloat64) value = ir::cast(ir::kFloat32, value);
+                 const Expr is_finite =
+                     ir::lt(ir::math(ir::MathFn::Abs, {value}), ir::real(value.type(), INFINITY));
+                 return ir::branch(ir::logical_not(is_finite),
+                                   found.set(zero_, {ir::constant(ir::kInt32, 1)}));
+               });
+    return ir::seq({found.set(zero_, {ir::constant(ir::kInt32, 0)}), scan,
+                    reduce_across({launch_.id(0), launch_.id(1), launch_.id(2)}, any, found, 1)});
+  }
+
+  /// Where ranges end within a tile, a zero weight will do only if the other factor is finite.
   Stmt multiply_second(const Expr& tile) {
     const Product& second = chain_.second;
     const Expr first = tile * tiling_.depth;
     const SharedTiles& right = second_[0].tiles();
-    Stmt whole = totals_.multiply({&weights_, &right}, zero_, second.depth.count() - first);
+    Stmt whole = held_weights_
+                     ? totals_.multiply_held(held_weights_, right)
+                     : totals_.multiply({&*weights_, &right}, zero_, second.depth.count() - first);
     if (!chain_.is_ragged) return whole;
-    const Stmt masked =
-        repeat("k", ir::index(tiling_.depth), ir::LoopKind::Serial, [&](const Expr& k) {
-          return totals_.each(
-              [&](const Element& element) {
-                const Exprs terms = ir::substitute(
-                    second.terms,
-                    {{second.operands[0].value, weights_.load(zero_, element.row, k)},
-                     {second.operands[1].value, right.load(zero_, totals_.column(element), k)}});
-                const Tuples& state = totals_.state();
-                return ir::branch(has_position(element.i, first + k),
-                                  state.set(element.slot, combined(second.reducer,
-                                                                   state.at(element.slot), terms)));
-              },
-              ir::LoopKind::Unrolled);
-        });
-    const Exprs hull = hull_.at(zero_);
-    return ir::branch(ir::logical_and(ir::le(clamped(hull[2]), first),
-                                      ir::le(first + tiling_.depth, clamped(hull[3]))),
-                      whole, masked);
+    Stmt masked = repeat("k", ir::index(tiling_.depth), ir::LoopKind::Serial, [&](const Expr& k) {
+      return totals_.each(
+          [&](const Element& element) {
+            const Exprs terms = ir::substitute(
+                second.terms,
+                {{second.operands[0].value, weights_->load(zero_, element.row, k)},
+                 {second.operands[1].value, right.load(zero_, totals_.column(element), k)}});
+            const Tuples& state = totals_.state();
+            return ir::branch(
+                has_position(element.i, first + k),
+                state.set(element.slot, combined(second.reducer, state.at(element.slot), terms)));
+          },
+          ir::LoopKind::Unrolled);
+    });
+    if (tiling_.instruction == nullptr) return ir::branch(is_whole(tile), whole, masked);
+    if (held_weights_) {
+      const Stmt spill = scores_.each(
+          [&](const Element& element) {
+            return share(element, ir::load(held_weights_, {element.slot}));
+          },
+          ir::LoopKind::Unrolled);
+      masked = ir::seq({spill, ir::barrier(), masked});
+    }
+    const Expr no = ir::constant(ir::kInt32, 0);
+    const Tuples found = launch_.local("infinite", Exprs{no}, 1);
+    return ir::seq({ir::branch(is_whole(tile), found.set(zero_, {no}), find_infinities(found)),
+                    ir::branch(ir::eq(found.at(zero_)[0], no), whole, masked)});
   }
 
   /// Each product's operand arrives while the other is computed.
@@ -331,7 +392,8 @@ class ChainEmitter {
   Tiling tiling_, first_tiling_;
   Launch launch_;
   Accumulators scores_, totals_;
-  SharedTiles weights_;
+  std::optional<SharedTiles> weights_;
+  ir::Buffer held_weights_;
   std::vector<Stager> first_, second_;
   std::vector<Tuples> states_, values_;  ///< Follow the statistics.
   Tuples ranges_, hull_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "graph/analysis.h"
 #include "ir/group_product.h"
@@ -17,6 +18,9 @@ using Sizes = std::initializer_list<int64_t>;
 
 /// For addresses and counters.
 constexpr int64_t kOtherRegisters = 40;
+/// Of the last cache, against memory.
+constexpr double kCacheSpeed = 3;
+constexpr double kLineBytes = 128;
 
 double real(int64_t number) { return static_cast<double>(number); }
 
@@ -72,9 +76,9 @@ double arithmetic_seconds(const Tiling& tiling, const Profile& profile) {
   return 2 * real(tiling.rows * tiling.columns) * (1 + reading) * profile.processors / flops;
 }
 
-/// Operands mostly come from the last cache, which is about three times as fast as memory.
-double transfer_seconds(int64_t bytes, const Profile& profile) {
-  return real(bytes) * profile.processors / (3 * profile.bytes_per_second);
+/// Operands mostly come from the last cache.
+double transfer_seconds(double bytes, const Profile& profile) {
+  return bytes * profile.processors / (kCacheSpeed * profile.bytes_per_second);
 }
 
 void add_if_it_runs(std::vector<Estimate>& ranked, const Tiling& tiling, const Demand& demand,
@@ -117,7 +121,7 @@ Demand demand_of(const Product& product, const std::vector<int64_t>& vectors, co
   const int64_t threads = thread_count(tiling);
   Demand demand;
   demand.registers += tiling.rows * tiling.columns / threads * words_of(product.reducer.state);
-  int64_t bytes = 0;
+  double bytes = 0;
   double loads = 0;
   for (size_t k = 0; k < vectors.size(); ++k) {
     const Operand& operand = product.operands[k];
@@ -125,24 +129,36 @@ Demand demand_of(const Product& product, const std::vector<int64_t>& vectors, co
     const int64_t width = operand.of_rows ? tiling.rows : tiling.columns;
     const int64_t part = operand.of_rows ? tiling.part_rows : tiling.part_columns;
     const int64_t turns = ceil_div(width * tiling.depth, threads * vectors[k]);
-    bytes += width * type.bytes();
+    const bool lies_along_depth =
+        operand.value.op() == ir::Op::Load && !operand.value->args.empty() &&
+        ir::contains(operand.value->args.back(), product.depth.axes().back().var);
+    // One of the blocks that read it gets it from memory, which is slow on parts of a line.
+    const int64_t readers = std::max<int64_t>(
+        operand.of_rows ? ceil_div(size.columns, tiling.columns) : ceil_div(size.rows, tiling.rows),
+        1);
+    const double of_line =
+        lies_along_depth ? std::min(real(tiling.depth * type.bytes()) / kLineBytes, 1.0) : 1;
+    bytes += real(width * type.bytes()) *
+             (1 + (((kCacheSpeed / std::sqrt(of_line)) - 1) / real(readers)));
     loads += real(width) / real(vectors[k]);
     demand.shared_bytes +=
         tiling.buffers * width * tiling.depth * shared_element_bytes(type, profile);
     // Each load in flight has its values and its address, and the next fragments are read early.
-    demand.registers += turns * (ceil_div(vectors[k] * type.bytes(), 4) + (vectors[k] > 1 ? 2 : 4));
-    if (!tiling.is_grouped())
+    const bool has_threads = tiling.instruction == nullptr;
+    const int64_t address = vectors[k] == 1 ? 4 : (has_threads && type.bytes() >= 4 ? 0 : 2);
+    demand.registers += turns * (ceil_div(vectors[k] * type.bytes(), 4) + address);
+    if (!tiling.is_grouped()) {
       demand.registers +=
-          tiling.instruction != nullptr ? part / 3 : 2 * part * words_of({operand.value});
+          has_threads ? (part + std::min<int64_t>(part, 6)) * words_of({operand.value}) : part / 3;
+    }
     // No instruction turns bytes round, so those that lie across the depth are read one by one.
-    const bool lies_along_depth =
-        operand.value.op() == ir::Op::Load && !operand.value->args.empty() &&
-        ir::contains(operand.value->args.back(), product.depth.axes().back().var);
     if (tiling.instruction != nullptr && type.bytes() == 1 && !lies_along_depth)
       demand.registers += part / 2;
   }
-  const double arithmetic =
-      arithmetic_seconds(tiling, profile) + (16 * loads * profile.processors / profile.flops);
+  // Each step starts with a barrier, and with nothing in the registers.
+  const double restarts = tiling.instruction == nullptr ? 1 + (2 / real(tiling.depth)) : 1;
+  const double arithmetic = (arithmetic_seconds(tiling, profile) * restarts) +
+                            (16 * loads * profile.processors / profile.flops);
   const double transfer = transfer_seconds(bytes, profile);
   const int64_t steps = ceil_div(size.depth, tiling.depth);
   demand.seconds = (std::max(arithmetic, transfer) + (0.25 * std::min(arithmetic, transfer))) *
@@ -217,7 +233,9 @@ std::vector<Estimate> rank_tilings(const graph::Graph& graph, const Product& pro
   const auto try_blocks = [&](Tiling tiling) {
     const bool is_grouped = tiling.is_grouped();
     const int64_t least_rows = tiling.part_rows * (is_grouped ? ir::GroupProduct::kWarps : 1);
-    const int most_buffers = is_grouped ? 6 : profile.has("cp.async") ? 4 : 2;
+    // Without tensor cores, one step is long enough to fetch the next tile.
+    const bool is_quick = tiling.instruction != nullptr && profile.has("cp.async");
+    const int most_buffers = is_grouped ? 6 : (is_quick ? 4 : 2);
     for (tiling.rows = least_rows;
          tiling.rows <= 256 && tiling.rows / 2 < std::max(size.rows, least_rows);
          tiling.rows *= 2) {
@@ -236,7 +254,8 @@ std::vector<Estimate> rank_tilings(const graph::Graph& graph, const Product& pro
   for (const ir::MatrixInstruction* instruction : instructions_for(product, profile)) {
     const int64_t unit = instruction != nullptr ? 16 : 2;
     for (const int64_t rows : Sizes{4, 2, 1}) {
-      for (const int64_t columns : Sizes{4, 2, 1}) {
+      for (const int64_t columns : Sizes{4, 2, 1, 8}) {
+        if (columns == 8 && (instruction != nullptr || rows < 4)) continue;
         for (const int64_t steps : Sizes{2, 1, 4}) {
           try_blocks({.depth = steps * (instruction != nullptr ? instruction->k : 8),
                       .part_rows = rows * unit,
@@ -289,7 +308,7 @@ std::vector<Estimate> rank_tilings(const Chain& chain, const ProductSize& size,
     const double steps = real(ceil_div(size.depth, tiling.depth));
     demand.seconds = steps * ((arithmetic_seconds(*first, profile) * real(first->depth)) +
                               (arithmetic_seconds(tiling, profile) * real(tiling.depth)) +
-                              (0.5 * transfer_seconds(moved, profile)));
+                              (0.5 * transfer_seconds(real(moved), profile)));
     demand.waits = steps * kLatency;
     add_if_it_runs(ranked, tiling, demand, size, profile);
   };
