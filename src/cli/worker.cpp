@@ -246,7 +246,7 @@ class Work {
 void work(const Target& target) {
   const Replies replies;
   std::string line;
-  std::getline(std::cin, line);
+  if (!std::getline(std::cin, line)) return;  // Its parent has died.
   replies.send(Work(parse_json(line), target, replies).answer());
 }
 

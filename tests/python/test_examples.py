@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ PAGES = [
     "pytorch",
     "gradients",
     "operators",
+    "collectives",
 ]
 
 
@@ -30,6 +33,14 @@ def test_page(page, tmp_path):
     assert blocks
     (tmp_path / "page.py").write_text("\n".join(blocks))
     runpy.run_path(str(tmp_path / "page.py"))
+
+
+def test_the_cluster_page(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)
+    (tmp_path / "page.py").write_text(code + "        print(kernel)")
+    assert "Kernel (a) -> y" in subprocess.check_output(
+        [sys.executable, tmp_path / "page.py"], text=True
+    )
 
 
 def test_tour(script):

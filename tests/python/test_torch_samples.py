@@ -61,7 +61,7 @@ def test_all(samples, name, part):
 def test_every_rule_meets_a_sample(samples):
     for name, count in [("gradients", 4), ("int64", 1), ("bool", 1)]:
         sweep(samples, name, 0, 1, count)
-    assert samples.rules_not_run() <= UNSAMPLED
+    assert not (missed := samples.rules_not_run() - UNSAMPLED), " ".join(sorted(missed))
 
 
 @needs_gpu

@@ -57,11 +57,11 @@ def test_contents(wheel, tmp_path):
     assert "libgomp.so.1" in needed
     assert {name for name in needed if not re.fullmatch(SYSTEM_LIBRARY, name)} <= shipped
     exported = run("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
-    # Besides the API: the command's entry point, and what the bindings register externs with.
+    # Besides the API: the command's entry point, and what the bindings register callbacks with.
     inner = Counter(re.findall(r"^\w+ \w einforge::([a-z_]+)::", "\n".join(exported), re.MULTILINE))
-    assert inner.pop("tir") and inner.pop("ops") and inner.pop("device")
-    assert inner == {"cli": 1, "externs": 4}
-    assert 0 < len(exported) - sum("einforge::tir::" in line for line in exported) < 130
+    assert inner.pop("tir") and inner.pop("ops") and inner.pop("device") and inner.pop("comm")
+    assert inner == {"cli": 1, "externs": 4, "tune": 1}
+    assert 0 < len(exported) - sum("einforge::tir::" in line for line in exported) < 140
     foreign = [line.split()[-1] for line in exported if "einforge::" not in line]
     assert foreign == ["__jit_debug_descriptor", "__jit_debug_register_code"]
 

@@ -27,7 +27,7 @@ def _rounds(order: dict[str, Any], slots: int) -> list[tuple[float, list[dict[st
 def search(client: Any, order: dict[str, Any]) -> dict[str, Any]:
     """Gives a report with the records of the last round that measured each group."""
     start = time.monotonic()
-    target = {name: order[name] for name in ("backend", "threads") if name in order}
+    target: dict[str, Any] = {name: order[name] for name in ("backend", "threads") if name in order}
     hardware = Hardware(client, target, order["machine"])
     found: list[dict[str, Any]] = []
     report: dict[str, Any] = {"progress": {"fraction": 1}}

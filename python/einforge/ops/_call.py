@@ -23,7 +23,7 @@ class Callee:
         self._name, self._function, self._parameters = name, function, parameters
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
-        outputs = () if out is None else out if isinstance(out, tuple | list) else (out,)
+        outputs = () if out is None else out if isinstance(out, (tuple, list)) else (out,)
         try:
             try:
                 result = self._function(*arguments, *outputs)
@@ -37,6 +37,8 @@ class Callee:
             self._refuse(Error(f"{self._name}: a tensor or an integer is of another type"))
         except Error as error:
             self._refuse(error)
+        if result is None:
+            return out
         kind = type(result := unshielded(result))
         if kind is tvm_ffi.Tensor:
             return to_callers_type(result, _spread(arguments))
