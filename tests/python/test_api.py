@@ -19,12 +19,13 @@ B = np.arange(20, dtype="float32").reshape(4, 5)
 
 def test_public_surface():
     public = [name for name in dir(einforge) if not name.startswith("_")]
-    assert [name for name in public if name != "torch"] == [
+    assert [name for name in public if name not in ("torch", "cluster")] == [
         "DeviceArray",
         "Error",
         "Kernel",
         "ProgramError",
         "ScheduleError",
+        "comm",
         "compile",
         "einsum",
         "grad",

@@ -1,7 +1,9 @@
 """Every rule, on PyTorch's own samples. The quick tests take a seeded part of the operators."""
 
+import operator
 import os
 import zlib
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -25,7 +27,41 @@ SWEEPS = {
         )
     },
 }
-UNSAMPLED = set()
+FLOATS = torch.tensor([[1.5, -2.25, 0.0], [float("nan"), 7.0, -0.5]])
+INTEGERS = torch.tensor([[5, -7, 0], [12, 3, -1]])
+BYTES = (torch.arange(24 * 16).view(24, 16) * 37).to(torch.int8)
+# The rules that PyTorch's samples do not reach, with arguments.
+UNSAMPLED = {
+    "aten._int_mm.default": (BYTES, BYTES.T),
+    "aten.all.dim": (INTEGERS, 1),
+    "aten.any.default": (FLOATS,),
+    "aten.any.dims": (INTEGERS == 3, [0]),
+    "aten.bitwise_and.Scalar": (INTEGERS, 6),
+    "aten.bitwise_or.Scalar": (INTEGERS, 6),
+    "aten.bitwise_xor.Scalar": (INTEGERS, -6),
+    "aten.clamp_max.default": (FLOATS, 1),
+    "aten.copysign.Scalar": (FLOATS, -0.0),
+    "aten.div.Scalar_mode": (INTEGERS, 2),
+    "aten.fill.Tensor": (FLOATS, torch.tensor(3)),
+    "aten.floor_divide.default": (INTEGERS, INTEGERS + 20),
+    "aten.reshape.default": (FLOATS.T, [6]),
+    "aten.select_backward.default": (FLOATS, [2, 4, 3], 1, -1),
+    "prims.convert_element_type.default": (INTEGERS, torch.float16),
+    "prims.iota.default": (5,),
+    "prims.rev.default": (FLOATS, [1]),
+    "prims.view_of.default": (FLOATS,),
+}
+KEYWORDS = {
+    "aten.div.Scalar_mode": {"rounding_mode": "floor"},
+    "prims.iota.default": dict(
+        start=3, step=-2, dtype=torch.int64, device="cpu", requires_grad=False
+    ),
+}
+# PyTorch usually replaces these, by operators that share their rules.
+DECOMPOSED = {"aten.floor_divide.default", "aten.reshape.default", "prims.view_of.default"}
+ON_CUDA = {
+    f"aten._scaled_dot_product_{kind}_attention.default" for kind in ("cudnn", "efficient", "flash")
+}
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +97,17 @@ def test_all(samples, name, part):
 def test_every_rule_meets_a_sample(samples):
     for name, count in [("gradients", 4), ("int64", 1), ("bool", 1)]:
         sweep(samples, name, 0, 1, count)
-    assert not (missed := samples.rules_not_run() - UNSAMPLED), " ".join(sorted(missed))
+    assert not (missed := samples.rules_not_run() - {*UNSAMPLED, *ON_CUDA}), " ".join(
+        sorted(missed)
+    )
+
+
+@pytest.mark.parametrize("name", UNSAMPLED)
+def test_a_rule_without_samples(samples, name):
+    op, (first, *rest) = operator.attrgetter(name)(torch.ops), UNSAMPLED[name]
+    sample = SimpleNamespace(input=first, args=rest, kwargs=KEYWORDS.get(name, {}))
+    assert samples.compare(lambda *a, **k: op(*a, **k) * 1, sample, False, False)
+    assert name in DECOMPOSED or name not in samples.rules_not_run()
 
 
 @needs_gpu
