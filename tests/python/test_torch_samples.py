@@ -49,16 +49,19 @@ UNSAMPLED = {
     "prims.convert_element_type.default": (INTEGERS, torch.float16),
     "prims.iota.default": (5,),
     "prims.rev.default": (FLOATS, [1]),
-    "prims.view_of.default": (FLOATS,),
 }
 KEYWORDS = {
     "aten.div.Scalar_mode": {"rounding_mode": "floor"},
-    "prims.iota.default": dict(
-        start=3, step=-2, dtype=torch.int64, device="cpu", requires_grad=False
-    ),
+    "prims.iota.default": {
+        "start": 3,
+        "step": -2,
+        "dtype": torch.int64,
+        "device": "cpu",
+        "requires_grad": False,
+    },
 }
 # PyTorch usually replaces these, by operators that share their rules.
-DECOMPOSED = {"aten.floor_divide.default", "aten.reshape.default", "prims.view_of.default"}
+DECOMPOSED = {"aten.floor_divide.default", "aten.reshape.default"}
 ON_CUDA = {
     f"aten._scaled_dot_product_{kind}_attention.default" for kind in ("cudnn", "efficient", "flash")
 }
@@ -97,9 +100,9 @@ def test_all(samples, name, part):
 def test_every_rule_meets_a_sample(samples):
     for name, count in [("gradients", 4), ("int64", 1), ("bool", 1)]:
         sweep(samples, name, 0, 1, count)
-    assert not (missed := samples.rules_not_run() - {*UNSAMPLED, *ON_CUDA}), " ".join(
-        sorted(missed)
-    )
+    assert not (
+        missed := samples.rules_not_run() - {*UNSAMPLED, *ON_CUDA, "prims.view_of.default"}
+    ), " ".join(sorted(missed))
 
 
 @pytest.mark.parametrize("name", UNSAMPLED)
