@@ -62,7 +62,10 @@ include(cmake/Assets.cmake)
 add_library(einforge SHARED ${einforge_objects})
 add_library(einforge::einforge ALIAS einforge)
 set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
-target_link_options(einforge PRIVATE "LINKER:--version-script=${exports}" "LINKER:--no-undefined")
+target_link_options(einforge PRIVATE "LINKER:--version-script=${exports}")
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # Their runtimes come with the program.
+  target_link_options(einforge PRIVATE "LINKER:--no-undefined")
+endif()
 set_target_properties(einforge PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS "${exports}")
 target_link_libraries(einforge PRIVATE llvm_static libffi gomp fmt sqlite yaml_cpp)
 target_link_libraries(einforge INTERFACE "$<BUILD_INTERFACE:dlpack_headers>")
@@ -82,6 +85,11 @@ endif()
 include(cmake/Install.cmake)
 
 if(EINFORGE_BUILD_TESTS)
+  set_tests_properties(cli PROPERTIES WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}") # For its seeds.
+  if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+    add_executable(fuzz tests/fuzz/fuzz.cpp tests/cpp/cli/parsers.cpp)
+    target_link_libraries(fuzz PRIVATE einforge_cli -fsanitize=fuzzer)
+  endif()
   add_test(NAME consumer
            COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DBUILD=${PROJECT_BINARY_DIR}"
                    "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DFLAGS=${CMAKE_CXX_FLAGS}"

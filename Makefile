@@ -13,7 +13,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: run test test-full lint format install install-test system system-test
+.PHONY: run test test-full fuzz lint format install install-test system system-test
 .NOTPARALLEL:
 
 run: install
@@ -32,13 +32,25 @@ test-full: test
 	RANDOM_DEVICE_SCHEDULES=1000:1300 $(PYTEST) tests/python/test_tir_devices.py
 	RANDOM_MODELS=40:200 $(PYTEST) tests/python/test_torch_random.py
 	EINFORGE_RANDOM_PLANS=80 EINFORGE_RANDOM_NESTS=2000 $(CTEST) --timeout 3600 -R 'driver|tune|analysis'
+	tools/install-packages.sh sanitize
 	cmake --workflow --preset sanitize
+
+FUZZ_SECONDS ?= 1200
+fuzz: install-test
+	tools/install-packages.sh sanitize
+	cmake --preset sanitize
+	cmake --build --preset sanitize --target fuzz
+	ls tests/fuzz/seeds | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I NAME sh -c \
+	  'mkdir -p build/corpus/NAME && build/sanitize/bin/fuzz --NAME -max_total_time=$(FUZZ_SECONDS) \
+	   -timeout=60 -verbosity=0 -print_final_stats=1 -artifact_prefix=build/corpus/NAME- \
+	   build/corpus/NAME tests/fuzz/seeds/NAME'
 
 lint: install-test
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+	$(BIN)/python tools/check_includes.py
 	$(BIN)/python tools/tidy.py $(BUILD)
 
 format: install-test

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are missing from the named groups: build, test.
+# Installs the Debian packages that are missing from the named groups: build, test, sanitize.
 set -euo pipefail
 
 declare -A groups=(
@@ -12,6 +12,7 @@ declare -A groups=(
           libdnnl-dev libgmock-dev libgtest-dev libopenblas-dev lld-19 qemu-user
           g++-aarch64-linux-gnu glslang-tools g++-mingw-w64-x86-64-posix mesa-vulkan-drivers
           ocl-icd-opencl-dev oclgrind pocl-opencl-icd spirv-tools chromium openmpi-bin"
+  [sanitize]="libclang-rt-19-dev"
 )
 
 wanted=()

@@ -37,7 +37,12 @@ Json to_json(const Recipe& recipe) {
 }
 
 void read_fields(std::string_view line, SavedKernel& saved) {
-  const Json fields = parse_json(line);
+  Json fields;
+  try {
+    fields = parse_json(line);
+  } catch (const Error& problem) {
+    fail("its second line is not a JSON object: {}", problem.what());
+  }
   if (!fields.is_object()) fail("its second line is not a JSON object");
   saved.program = frontend::program_from_json(fields);
   saved.program.debug = json_field<bool>(fields, "debug");

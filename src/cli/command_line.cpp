@@ -28,6 +28,8 @@
 namespace einforge::cli {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr const char* kAntaresGroup = "Options of Antares's commands (none, save, eval, compile)";
 
 void add_tensor_options(CLI::App& command, ProgramOptions& options) {
@@ -87,9 +89,13 @@ class CommandLine {
       add(app_, [this] { return target(); });
     }
     add_small_commands();
+    add_completion_command(app_);
   }
 
   void execute() {
+    // A line that is still being typed would not parse.
+    if (words_.size() > 3 && words_[1] == "completion"sv && words_[2] == "--for"sv)
+      return print_completions(app_, {words_.begin() + 3, words_.end()});
     try {
       app_.parse(static_cast<int>(words_.size()), words_.data());
     } catch (const CLI::Success& request) {

@@ -27,6 +27,10 @@ void add_tuning_commands(CLI::App& app, const TargetFn& target);
 /// `rest-server`, and the `worker` that it starts.
 void add_server_commands(CLI::App& app, const TargetFn& target);
 
+void add_completion_command(CLI::App& app);
+/// What the last of `words`, which follow the command's own name, could become.
+void print_completions(const CLI::App& app, const std::vector<std::string>& words);
+
 /// The folder that holds the native command's bin/.
 std::filesystem::path install_folder();
 

@@ -2,16 +2,22 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <fstream>
 #include <mutex>
 #include <set>
 #include <system_error>
+#include <tuple>
+#include <utility>
 
 #include "driver/version.h"
 #include "ir/print.h"
 #include "support/digest.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/integer.h"
 #include "support/log.h"
+#include "support/settings.h"
 
 namespace einforge::driver {
 namespace {
@@ -60,7 +66,10 @@ std::optional<std::string> CodeCache::load(const std::string& key) const {
   try {
     const std::string entry = read_file(path, kMaxEntryBytes);
     std::string object = entry.substr(entry.find('\n') + 1);
-    if (entry.starts_with(header(key, object))) return object;
+    if (entry.starts_with(header(key, object))) {
+      fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+      return object;
+    }
     inform(fmt::format("cache: '{}' is damaged, and will be rebuilt", path.string()));
   } catch (const Error& problem) {
     inform(fmt::format("cache: {}", problem.what()));
@@ -90,6 +99,7 @@ void CodeCache::write(const fs::path& path, std::string_view head, std::string_v
     file.write(head);
     file.write(body);
     file.commit();
+    make_room(std::ssize(head) + std::ssize(body));
   } catch (const Error& problem) {
     if (!is_first_complaint_about(folder_)) return;
     warn(fmt::format("compiled code is not cached: {}. Set EINFORGE_CACHE_DIR to a writable folder",
@@ -97,18 +107,52 @@ void CodeCache::write(const fs::path& path, std::string_view head, std::string_v
   }
 }
 
+std::vector<fs::directory_entry> CodeCache::entries() const {
+  std::vector<fs::directory_entry> found;
+  if (!fs::exists(folder_)) return found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+    const fs::path extension = entry.path().extension();
+    if (extension == kExtension || extension == kTextExtension ||
+        extension == AtomicFile::kPartialExtension) {
+      found.push_back(entry);
+    }
+  }
+  return found;
+}
+
+/// Listing a large folder costs more than a compile. So all processes append a byte to one file for
+/// each block that they write, and whoever finds it long does the listing.
+void CodeCache::make_room(int64_t added_bytes) const {
+  constexpr int64_t kBlock = 4096;
+  const int64_t most = settings::cache_bytes() / kBlock;
+  const int64_t slack = most / 16;
+  const fs::path tally = folder_.string() + ".tally";
+  std::ofstream(tally, std::ios::app) << std::string(ceil_div(added_bytes, kBlock), '.');
+  std::error_code error;
+  // Without a tally, its size is the largest there is.
+  if (std::cmp_less(fs::file_size(tally, error), slack)) return;
+  fs::resize_file(tally, 0, error);
+
+  std::vector<std::tuple<fs::file_time_type, int64_t, fs::path>> files;
+  try {
+    for (const fs::directory_entry& entry : entries()) {
+      const auto bytes = static_cast<int64_t>(entry.file_size(error));
+      if (!error)
+        files.emplace_back(entry.last_write_time(error), ceil_div(bytes, kBlock), entry.path());
+    }
+  } catch (const fs::filesystem_error& problem) {
+    fail("cannot list '{}': {}", folder_.string(), problem.code().message());
+  }
+  std::ranges::sort(files, std::greater{});
+  for (int64_t kept = 0; const auto& [time, blocks, path] : files) {
+    if ((kept += blocks) > most - slack) fs::remove(path, error);
+  }
+}
+
 int64_t CodeCache::clear() const {
   int64_t removed = 0;
   try {
-    if (!fs::exists(folder_)) return 0;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-      const fs::path extension = entry.path().extension();
-      if (extension != kExtension && extension != kTextExtension &&
-          extension != AtomicFile::kPartialExtension) {
-        continue;
-      }
-      if (fs::remove(entry.path())) ++removed;
-    }
+    for (const fs::directory_entry& entry : entries()) removed += fs::remove(entry.path()) ? 1 : 0;
   } catch (const fs::filesystem_error& problem) {
     fail("cannot empty '{}': {}", folder_.string(), problem.code().message());
   }

@@ -26,7 +26,8 @@ class CodeCache {
   /// None if the entry is missing or damaged.
   [[nodiscard]] std::optional<std::string> load(const std::string& key) const;
 
-  /// Where it cannot write it only warns, once for each folder.
+  /// Where it cannot write it only warns, once for each folder. Past EINFORGE_CACHE_MB, the entries
+  /// that were used longest ago go.
   void store(const std::string& key, std::string_view object) const;
 
   /// Keeps a program's text in a file, for debuggers to list. Returns its absolute path.
@@ -39,6 +40,9 @@ class CodeCache {
 
  private:
   void write(const std::filesystem::path& path, std::string_view head, std::string_view body) const;
+  void make_room(int64_t added_bytes) const;
+  /// With what killed writers left, but no other file.
+  [[nodiscard]] std::vector<std::filesystem::directory_entry> entries() const;
 
   std::filesystem::path folder_;
 };

@@ -5,6 +5,7 @@
 
 #include "frontend/lexer.h"
 #include "frontend/limits.h"
+#include "support/ascii.h"
 #include "support/error.h"
 #include "support/suggest.h"
 #include "support/text.h"
@@ -43,6 +44,10 @@ Declaration parse_declaration(std::string name, std::string_view text) {
          decode_text(text));
   }
   Declaration declaration{std::move(name), std::string(trim(text.substr(0, bracket))), {}};
+  // The name of a custom type is the user's own, and keeps its letters.
+  if (declaration.dtype.find('@') == std::string::npos &&
+      storage_type(lower_case(declaration.dtype)))
+    declaration.dtype = lower_case(declaration.dtype);
   std::string_view rest = trim(text.substr(bracket + 1, text.size() - bracket - 2));
   while (!rest.empty()) {
     const size_t comma = rest.find(',');

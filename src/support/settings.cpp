@@ -55,6 +55,10 @@ std::optional<std::filesystem::path> cache_dir() {
   return std::nullopt;
 }
 
+int64_t cache_bytes() {
+  return int64_t{whole_number("EINFORGE_CACHE_MB", 1, 1 << 30).value_or(1024)} << 20;
+}
+
 std::optional<int> num_threads() { return whole_number("EINFORGE_NUM_THREADS", 1, kMaxThreads); }
 
 std::vector<std::string> arch_list() {
@@ -131,6 +135,7 @@ std::optional<std::string> mpi_library() { return variable("EINFORGE_MPI_LIBRARY
 bool wants_shared_memory() { return whole_number("EINFORGE_SHARED_MEMORY", 0, 1) != 0; }
 
 void validate() {
+  cache_bytes();
   wants_shared_memory();
   wants_perf_map();
   num_threads();

@@ -21,6 +21,9 @@ std::optional<std::string> variable(const char* name);
 /// EINFORGE_CACHE_DIR, else einforge/ in the user's cache folder. None for a user with no home.
 std::optional<std::filesystem::path> cache_dir();
 
+/// EINFORGE_CACHE_MB, in bytes.
+int64_t cache_bytes();
+
 /// EINFORGE_NUM_THREADS.
 std::optional<int> num_threads();
 

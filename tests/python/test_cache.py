@@ -47,6 +47,20 @@ def test_key_follows_the_target(compiles, monkeypatch):
     assert [compiles(), compiles()] == [os.uname().machine == "x86_64", False]
 
 
+def test_the_cap_removes_what_was_used_longest_ago(compiles, folder, monkeypatch):
+    monkeypatch.setenv("EINFORGE_CACHE_MB", "1")
+    assert compiles(2) and compiles(3)
+    for entry in folder.iterdir():
+        os.utime(entry, (1000, 1000))
+    for name in "notes.txt", *(f"{number}.einforge" for number in range(40)):
+        (folder / name).write_bytes(bytes(50_000))
+        os.utime(folder / name, (2000, 2000))
+    assert not compiles(2)
+    assert all(compiles(factor) for factor in range(4, 24))
+    assert 700_000 < sum(entry.stat().st_size for entry in folder.glob("*.einforge")) <= 2**20
+    assert [compiles(2), compiles(3)] == [False, True] and (folder / "notes.txt").exists()
+
+
 def test_entry_serves_another_process(compiles, command):
     command(COMPUTE_V1=COMPUTE)
     assert not compiles()
