@@ -1,4 +1,4 @@
-"""Check that includes run one way: each folder of src/ uses only those before it in CMakeLists.txt."""
+"""Check that each folder of src/ includes only those before it in CMakeLists.txt."""
 
 import re
 import sys

@@ -17,19 +17,19 @@ constexpr std::string_view kBash = R"(_einforge() {
 complete -o default -F _einforge einforge
 )";
 
-constexpr std::string_view kZsh = R"(_einforge() {
+constexpr std::string_view kZsh = R"zsh(_einforge() {
   local -a found=(${(f)"$($words[1] completion --for "${(@)words[2,CURRENT]}" 2>/dev/null)"})
-  if (( $#found ));
-then compadd - a found;
-else _files;
-fi
+  if (( $#found )); then compadd -a found; else _files; fi
 }
 compdef _einforge einforge
-)";
+)zsh";
 
-constexpr std::string_view kFish =
-    R"(complete -c einforge -a '(einforge completion --for (commandline -opc)[2..] (commandline -ct | string collect -a) 2>/dev/null)'
-)";
+constexpr std::string_view kFish = R"fish(function _einforge
+  set -l current (commandline -ct)
+  einforge completion --for (commandline -opc)[2..-1] "$current" 2>/dev/null
+end
+complete -c einforge -a '(_einforge)'
+)fish";
 
 /// For the last of `words`. None leaves it to the shell, which offers files.
 std::set<std::string> candidates(const CLI::App& app, std::span<const std::string> words) {

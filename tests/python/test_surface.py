@@ -1,4 +1,4 @@
-"""The public surface, a line for each thing. Lines are added to data/surface.txt, and never change."""
+"""The public surface. Lines are added to data/surface.txt, and never change."""
 
 import importlib
 import inspect
