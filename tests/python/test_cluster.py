@@ -85,8 +85,7 @@ def test_a_lost_workers_task_is_retried(local, records):
         os.kill(running[0][0], signal.SIGKILL)
 
     def model(x, w):
-        gram = torch.tanh(x.T @ x / 100)
-        return torch.tanh(gram @ gram / 100).T @ w
+        return torch.tanh(x @ w / 100), (w * w).sum(1)
 
     x = torch.from_numpy(A), torch.from_numpy(B)
     killer = threading.Thread(target=kill_one)
@@ -130,6 +129,16 @@ def test_cores_are_reserved_until_they_are_given_back():
         threading.Thread(target=enter).start()
         assert not entered.wait(0.3)
     assert entered.wait(60)
+
+
+def test_dasks_thread_settings_reach_neither_the_caller_nor_a_measurement(monkeypatch):
+    monkeypatch.delenv("EINFORGE_NUM_THREADS")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    Cluster(workers=1).close()
+    assert "OMP_NUM_THREADS" not in os.environ
+    threads = _tasks.describe({"backend": "cpu"})["threads"]
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert "obstacle" not in _tasks.describe({"backend": "cpu", "threads": threads})
 
 
 def test_bad_arguments():

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, final
 
+import dask
 import distributed
 
 from einforge import _native
@@ -110,14 +111,16 @@ def _start_workers(count: int | None) -> Any:
     threads = _tasks.describe({"backend": "cpu"})["threads"]
     # Dask's defaults listen on every interface, and serve HTTP even with no dashboard.
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    return distributed.LocalCluster(
-        n_workers=count or max(len(os.sched_getaffinity(0)) // threads, 1),
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address=None,
-        worker_dashboard_address=None,
-        scheduler_kwargs=quiet,
-        memory_limit=0,
-    )
+    # Dask would put OMP_NUM_THREADS=1 and the like into this process's own environment.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ": {}}):
+        return distributed.LocalCluster(
+            n_workers=count or max(len(os.sched_getaffinity(0)) // threads, 1),
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            scheduler_port=0,
+            dashboard_address=None,
+            worker_dashboard_address=None,
+            scheduler_kwargs=quiet,
+            memory_limit=0,
+        )

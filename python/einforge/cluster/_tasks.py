@@ -17,10 +17,21 @@ from _einforge_command import native_command
 from einforge._errors import Error
 
 
-def run_command(words: list[str], given: str = "", made: Path | None = None) -> str:
+def run_command(
+    words: list[str], given: str = "", made: Path | None = None, *, on_worker: bool = False
+) -> str:
     """A failure counts only if it has not `made` that file."""
+    variables = dict(os.environ)
+    if on_worker:
+        # Dask sets this to 1 for its workers, but a measurement has cores reserved for it.
+        variables.pop("OMP_NUM_THREADS", None)
     done = subprocess.run(
-        [native_command(), *words], input=given, capture_output=True, text=True, errors="replace"
+        [native_command(), *words],
+        input=given,
+        env=variables,
+        capture_output=True,
+        text=True,
+        errors="replace",
     )
     if done.returncode != 0 and not (made and made.exists()):
         reason = done.stderr.strip().removeprefix("einforge: ") or f"status {done.returncode}"
@@ -29,7 +40,8 @@ def run_command(words: list[str], given: str = "", made: Path | None = None) -> 
 
 
 def _ask(request: dict[str, Any]) -> dict[str, Any]:
-    reply = json.loads(run_command(["worker"], json.dumps({**request, "parent": os.getpid()})))
+    given = json.dumps({**request, "parent": os.getpid()})
+    reply = json.loads(run_command(["worker"], given, on_worker="threads" in request))
     if "error" in reply:
         raise Error(f"on {socket.gethostname()}: {reply['error']['message']}")
     return dict(reply)
@@ -103,5 +115,5 @@ def bench(words: list[str], shard: str, target: dict[str, Any], threads: int) ->
         results = Path(folder, "results.json")
         flags = ["--shard", shard, "--backend", target["backend"], "--output", str(results)]
         flags += ["--cpu-threads", str(target["threads"])] if "threads" in target else []
-        run_command(["bench", *words, *flags], made=results)
+        run_command(["bench", *words, *flags], made=results, on_worker=True)
         return json.loads(results.read_text())
