@@ -66,15 +66,20 @@ bool same(const ExprNode& a, const ExprNode& b) {
          a.buffer == b.buffer && a.name == b.name && a.picks == b.picks;
 }
 
-void release(const ExprNode* node) {
-  {
+/// Takes its node out of the table, and only then releases the operands, outside the lock.
+struct Listed {
+  explicit Listed(ExprNode&& made) : node(std::move(made)) {}
+  Listed(const Listed&) = delete;
+  Listed& operator=(const Listed&) = delete;
+  ~Listed() {
     const std::scoped_lock lock(table().mutex);
-    auto entry = table().entries.equal_range(node->hash).first;
-    while (entry->second.node != node) ++entry;
-    table().entries.erase(entry);
+    auto [entry, end] = table().entries.equal_range(node.hash);
+    while (entry != end && entry->second.node != &node) ++entry;
+    if (entry != end) table().entries.erase(entry);
   }
-  delete node;  // Outside the lock, because it releases the operands.
-}
+
+  ExprNode node;
+};
 
 }  // namespace
 
@@ -86,6 +91,7 @@ Expr intern(ExprNode node) {
     mix(node.hash, node.serial);
     return Expr(std::make_shared<const ExprNode>(std::move(node)));
   }
+  std::shared_ptr<const ExprNode> made;  // Outlives the lock, in case the table cannot grow.
   const std::scoped_lock lock(nodes.mutex);
   for (auto [entry, end] = nodes.entries.equal_range(node.hash); entry != end; ++entry) {
     if (!same(*entry->second.node, node)) continue;
@@ -93,7 +99,8 @@ Expr intern(ExprNode node) {
     if (auto alive = entry->second.owner.lock()) return Expr(std::move(alive));
   }
   node.serial = ++nodes.serial;
-  std::shared_ptr<const ExprNode> made(new ExprNode(std::move(node)), release);
+  const auto listed = std::make_shared<const Listed>(std::move(node));
+  made = {listed, &listed->node};
   nodes.entries.emplace(made->hash, Table::Entry{made.get(), made});
   return Expr(std::move(made));
 }

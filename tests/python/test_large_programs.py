@@ -1,12 +1,10 @@
 """Shapes large enough to be packed, chunked, split and fused, on each instruction set."""
 
-import platform
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from isas import host_isas
 from language import INF, NAN, normal
 
 import einforge
@@ -20,14 +18,6 @@ e[H, I, J] = exp((t[H, I, J] - m[H, I]) * 0.25)
 z[H, I] +=! e[H, I, J] {keys}
 y[H, I, D] +=! e[H, I, J] / z[H, I] * v[H, J, D] {keys}
 """
-
-
-def host_isas():
-    if platform.machine() == "aarch64":
-        return ["neon"]
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    needs = {"avx512": {"avx512bw", "avx512dq", "avx512vl"}, "avx2": {"avx2", "fma"}, "sse2": set()}
-    return [isa for isa, wanted in needs.items() if wanted <= flags]
 
 
 @pytest.fixture(autouse=True, params=host_isas())

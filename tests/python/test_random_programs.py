@@ -4,9 +4,12 @@ RANDOM_PROGRAMS=1000:5000 picks other seeds, and RANDOM_DEVICE_PROGRAMS those fo
 """
 
 import os
+import random
 
 import numpy as np
 import pytest
+from fenced import fenced, fenced_copy, poison_scratch
+from isas import host_isas
 from random_programs import random_program
 from real_gpu import needs_gpu
 
@@ -14,6 +17,7 @@ import einforge
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "150").split(":")))
 DEVICE_SEEDS = range(*map(int, os.environ.get("RANDOM_DEVICE_PROGRAMS", "48").split(":")))
+ISAS = host_isas()
 # PoCL gets the plans of a CPU, unless it stands in for a GPU.
 DEVICES = [
     ("opencl", ""),
@@ -35,8 +39,13 @@ def strided(values):
     return view
 
 
-def results(program, backend, copy=np.copy, debug=False):
-    kernel = einforge.compile(
+def backwards(values):
+    """A copy whose strides are negative, and in the opposite order."""
+    return np.flip(np.flip(values).copy("F")) if values.ndim else values.copy()
+
+
+def compiled(program, backend, debug=False):
+    return einforge.compile(
         program.text,
         program.declared,
         constants=program.constants,
@@ -44,13 +53,37 @@ def results(program, backend, copy=np.copy, debug=False):
         backend=backend,
         debug=debug,
     )
-    returned = kernel(*map(copy, program.inputs.values()))
+
+
+def as_tuple(returned):
     return returned if isinstance(returned, tuple) else (returned,)
+
+
+def results(program, backend, expected, seed):
+    dice = random.Random(seed)
+    kernel = compiled(program, backend, debug=seed % 7 == 0)
+
+    def copy(values):
+        if seed % 5 == 0:
+            return dice.choice([strided, strided, backwards])(values)
+        return fenced_copy(values, at_end=dice.random() < 0.7)
+
+    inputs = {name: copy(values) for name, values in program.inputs.items()}
+    # A scatter's target is its own output.
+    outputs = tuple(
+        inputs[name] if name in inputs else fenced(like, at_end=dice.random() < 0.7)
+        for name, like in zip(program.tolerances, expected, strict=True)
+    )
+    poison_scratch()
+    return as_tuple(kernel(*inputs.values(), out=outputs))
 
 
 @pytest.mark.filterwarnings("ignore:.*feeds float64")
 @pytest.mark.parametrize("seed", SEEDS)
-def test_compiled_code_agrees_with_the_reference(seed):
+def test_compiled_code_agrees_with_the_reference(seed, monkeypatch):
+    dice = random.Random(-seed)
+    monkeypatch.setenv("EINFORGE_ARCH_LIST", dice.choice([ISAS[0], *ISAS]))
+    monkeypatch.setenv("EINFORGE_NUM_THREADS", dice.choice(["1", "2", "2", "3", "8"]))
     compare(seed, "cpu")
 
 
@@ -72,8 +105,8 @@ def test_cuda_agrees_with_the_reference(seed):
 def compare(seed, backend):
     program = random_program(seed)
     print(program)
-    expected = results(program, "interpreter")
-    actual = results(program, backend, strided if seed % 5 == 0 else np.copy, debug=seed % 7 == 0)
+    expected = as_tuple(compiled(program, "interpreter")(*map(np.copy, program.inputs.values())))
+    actual = results(program, backend, expected, seed)
     for (name, tolerance), want, got in zip(
         program.tolerances.items(), expected, actual, strict=True
     ):

@@ -20,6 +20,7 @@
 #include <llvm/Transforms/Utils.h>
 
 #include <map>
+#include <new>
 
 #include "codegen/llvm/debug_info.h"
 #include "codegen/llvm/function.h"
@@ -49,6 +50,7 @@ void initialize_llvm() {
     LLVMInitializeAArch64AsmPrinter();
     llvm::install_fatal_error_handler(
         [](void*, const char* reason, bool) { throw FatalError{reason}; });
+    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
     return true;
   }();
 }
@@ -193,6 +195,11 @@ std::string compile(const ModuleFiller& fill, const Machine& machine,
   initialize_llvm();
   std::unique_ptr<llvm::TargetMachine>& target = target_for(machine);
   auto compilation = std::make_unique<Compilation>(machine, *target);
+  // What LLVM was working on when it stopped half way is not safe to destroy or to use again.
+  const auto abandon = [&] {
+    std::ignore = compilation.release();
+    std::ignore = target.release();
+  };
   try {
     compilation->translate(fill);
     compilation->optimize();
@@ -201,10 +208,11 @@ std::string compile(const ModuleFiller& fill, const Machine& machine,
     }
     return compilation->generate(format);
   } catch (const FatalError& error) {
-    // LLVM stopped half way, so what it was working on is not safe to destroy or to use again.
-    std::ignore = compilation.release();
-    std::ignore = target.release();
+    abandon();
     internal_error("LLVM failed: " + error.reason);
+  } catch (const std::bad_alloc&) {
+    abandon();
+    throw;
   }
 }
 

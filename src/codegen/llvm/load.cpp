@@ -5,6 +5,7 @@
 #include <llvm/Object/ELFObjectFile.h>
 
 #include <map>
+#include <new>
 #include <optional>
 
 #include "codegen/debugger.h"
@@ -66,6 +67,8 @@ struct LoadedObject::State {
     llvm::consumeError(session.endSession());
   }
 
+  void link(std::string_view object);
+
   [[nodiscard]] const Symbol& find(std::string_view name) const {
     const auto found = functions.find(name);
     if (found == functions.end()) fail("the compiled code has no function '{}'", name);
@@ -73,7 +76,7 @@ struct LoadedObject::State {
   }
 };
 
-LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<State>()) {
+void LoadedObject::State::link(std::string_view object) {
   auto bytes = llvm::MemoryBuffer::getMemBufferCopy(object, "kernel");
   const auto file = must_get(llvm::object::ObjectFile::createELFObjectFile(*bytes));
   const llvm::StringRef architecture = llvm::Triple::getArchTypeName(file->getArch());
@@ -81,10 +84,8 @@ LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<St
     refuse(fmt::format("it is for {}, not {}", architecture.str(), host_cpu().architecture));
   }
 
-  orc::ExecutionSession& session = state_->session;
-  session.setErrorReporter([state = state_.get()](llvm::Error error) {
-    state->link_error = llvm::toString(std::move(error));
-  });
+  session.setErrorReporter(
+      [this](llvm::Error error) { link_error = llvm::toString(std::move(error)); });
   orc::SymbolMap imports;
   orc::SymbolLookupSet exports;
   for (const llvm::object::SymbolRef& symbol : file->symbols()) {
@@ -93,9 +94,9 @@ LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<St
     const llvm::StringRef name = must_get(symbol.getName());
     if ((flags & llvm::object::SymbolRef::SF_Undefined) == 0) {
       exports.add(session.intern(name));
-      state_->functions[name.str()] = {must_get(symbol.getSection())->getIndex(),
-                                       must_get(symbol.getValue()),
-                                       llvm::object::ELFSymbolRef(symbol).getSize()};
+      functions[name.str()] = {must_get(symbol.getSection())->getIndex(),
+                               must_get(symbol.getValue()),
+                               llvm::object::ELFSymbolRef(symbol).getSize()};
     } else if (name != "_GLOBAL_OFFSET_TABLE_") {
       imports[session.intern(name)] = {orc::ExecutorAddr::fromPtr(library_function(name.str())),
                                        llvm::JITSymbolFlags::Exported};
@@ -106,16 +107,26 @@ LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<St
 
   orc::JITDylib& library = session.createBareJITDylib("kernel");
   if (!imports.empty()) must_succeed(library.define(orc::absoluteSymbols(std::move(imports))));
-  must_succeed(state_->linker.add(library, std::move(bytes)));
+  must_succeed(linker.add(library, std::move(bytes)));
   auto found = session.lookup(orc::makeJITDylibSearchOrder(&library), std::move(exports));
-  if (!found) refuse(llvm::toString(found.takeError()) + " " + state_->link_error);
+  if (!found) refuse(llvm::toString(found.takeError()) + " " + link_error);
   for (const auto& [name, symbol] : *found) {
-    state_->functions.at((*name).str()).entry = symbol.getAddress().toPtr<ir::NativeFunction>();
+    functions.at((*name).str()).entry = symbol.getAddress().toPtr<ir::NativeFunction>();
   }
   if (is_for_debugger) {
-    const Symbol& any = state_->functions.begin()->second;
-    state_->debugger.emplace(std::string(object), any.section,
-                             reinterpret_cast<uintptr_t>(any.entry) - any.offset);
+    const Symbol& any = functions.begin()->second;
+    debugger.emplace(std::string(object), any.section,
+                     reinterpret_cast<uintptr_t>(any.entry) - any.offset);
+  }
+}
+
+LoadedObject::LoadedObject(std::string_view object) : state_(std::make_unique<State>()) {
+  try {
+    state_->link(object);
+  } catch (const std::bad_alloc&) {
+    // LLVM does not unwind, so the session's lock may still be held.
+    std::ignore = state_.release();
+    throw;
   }
 }
 
