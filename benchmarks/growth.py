@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -18,6 +19,7 @@ sys.modules["torch"] = None  # TVM-FFI would import it, and hide the smaller pea
 import einforge  # noqa: E402
 from einforge import tir  # noqa: E402
 
+COMMAND = Path(sys.executable).with_name("einforge")
 Work = Callable[[], object]
 
 # Statement number i, which makes t{i} of t{i - 1}. Constants differ, so no code is shared.
@@ -82,10 +84,10 @@ def tensor(count: int) -> Work:
 
 def records(count: int) -> Work:
     """Imports them, and then tunes and compiles beside them."""
-    command, path = Path(sys.executable).with_name("einforge"), Path("records.json")
+    path = Path("records.json")
     build = partial(einforge.compile, "y[M] +=! a[M, K]", {"a": "float32[64, 64]"})
     build(tune=0.3)
-    subprocess.run([command, "records", "export", path], check=True, capture_output=True)
+    subprocess.run([COMMAND, "records", "export", path], check=True, capture_output=True)
     stored = json.loads(path.read_text())
     with path.open("w") as file:
         file.write(json.dumps({**stored, "records": []}).removesuffix("]}"))
@@ -95,7 +97,7 @@ def records(count: int) -> Work:
         file.write("]}")
 
     def use() -> None:
-        subprocess.run([command, "records", "import", path], check=True, capture_output=True)
+        subprocess.run([COMMAND, "records", "import", path], check=True, capture_output=True)
         build(tune=0.1)
         build()
 
@@ -127,6 +129,21 @@ def measure(name: str, size: int) -> tuple[float, float]:
     return after - before, peak - resting
 
 
+def report_tasks(threads: int = 64) -> None:
+    """The share of the threads that a launch keeps busy, if its tasks are equal."""
+    os.environ["EINFORGE_NUM_THREADS"] = str(threads)
+    listing = [COMMAND, "bench", "--list", Path(__file__).with_name("suite.yaml")]
+    shares = []
+    for case in json.loads(subprocess.check_output(listing))["cases"]:
+        tensors = case["inputs"] | case["constants"]
+        types = {name: f"{x['dtype']}{x['shape']}" for name, x in tensors.items()}
+        source = einforge.compile(case["text"], types).source
+        counts = [int(count) for count in re.findall(r"thread_extent\] \S+ = (\d+)", source)]
+        shares += [count / (count + -count % threads) for count in counts if count > 1]
+    print(f"\nOf {threads} threads, the suite's {len(shares)} parallel launches keep", end=" ")
+    print(f"{sum(shares) / len(shares):.0%} busy on average, and at least {min(shares):.0%}.")
+
+
 def main() -> None:
     print("| Job | Size | Seconds | A tenth of it | Added memory, MB | A tenth of it |")
     print("|---|--:|--:|--:|--:|--:|")
@@ -137,6 +154,7 @@ def main() -> None:
             small, large = (pool.apply(measure, (name, each)) for each in (size // 10, size))
         times, peaks = f"{large[0]:.2f} | {small[0]:.2f}", f"{large[1]:.0f} | {small[1]:.0f}"
         print(f"| {name} | {size:,} | {times} | {peaks} |", flush=True)
+    report_tasks()
 
 
 if __name__ == "__main__":

@@ -137,7 +137,7 @@ def save(path: Path, machine: Json, rows: list[Json]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="cases; * and ? are wildcards")
-    parser.add_argument("--variety", action="store_true", help="from variety.yaml, not suite.yaml")
+    parser.add_argument("--suite", choices=["suite", "variety", "unusual"], default="suite")
     parser.add_argument("--tune", metavar="SECONDS", help="search that long for each plan")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE.json", help="save the result")
     options = parser.parse_args()
@@ -145,7 +145,7 @@ def main() -> None:
         parser.error(f"cannot write to the folder of '{options.output}'")
     arguments = [f"--only={name}" for name in options.names]
     arguments += [f"tune={options.tune}"] if options.tune else []
-    listing = list_cases(FOLDER / ("variety.yaml" if options.variety else "suite.yaml"), arguments)
+    listing = list_cases(FOLDER / f"{options.suite}.yaml", arguments)
     keep_freed_memory()
     torch.set_grad_enabled(False)
 

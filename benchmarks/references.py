@@ -1,4 +1,4 @@
-"""Each program of programs.yaml, under its name, as a user of PyTorch would write it.
+"""Each program of programs.yaml and unusual.yaml, under its name, as a user of PyTorch would write it.
 
 A function takes the inputs and then the constants, in their order there. Its keyword-only
 arguments are the case's parameters of those names.
@@ -48,6 +48,39 @@ def transformer_layer(x: Tensor, *weights: Tensor, tokens: int, d: int, heads: i
     return x + F.linear(F.gelu(F.linear(F.layer_norm(x, (d,), g2, b2), wu, bu)), wd, bd)
 
 
+def gravity(x: Tensor, m: Tensor) -> Tensor:
+    towards = x[None] - x[:, None]
+    pull = (towards.square().sum(2) + 0.01).rsqrt() ** 3 * m
+    return (towards * pull[..., None]).sum(1)
+
+
+def sobel(x: Tensor) -> Tensor:
+    s, d = x[:-2] + 2 * x[1:-1] + x[2:], x[2:] - x[:-2]
+    u, v = s[:, 2:] - s[:, :-2], d[:, :-2] + 2 * d[:, 1:-1] + d[:, 2:]
+    return (u * u + v * v).sqrt()
+
+
+def box_overlap(a: Tensor, b: Tensor) -> Tensor:
+    (ax, ay, aw, ah), (bx, by, bw, bh) = a.T[..., None], b.T
+    w = (torch.minimum(ax + aw, bx + bw) - torch.maximum(ax, bx)).relu()
+    h = (torch.minimum(ay + ah, by + bh) - torch.maximum(ay, by)).relu()
+    return w * h / (aw * ah + bw * bh - w * h)
+
+
+def grey(x: Tensor) -> Tensor:
+    red, green, blue = x.int().unbind(2)
+    return ((red * 77 + green * 150 + blue * 29) >> 8).byte()
+
+
+def cost_volume(a: Tensor, b: Tensor, *, shifts: int, cols: int) -> Tensor:
+    return torch.stack([(a * b[..., s : s + cols]).sum(0) for s in range(shifts)])
+
+
+def group_norm_nhwc(x: Tensor) -> Tensor:
+    variance, mean = torch.var_mean(x, (1, 3), correction=0, keepdim=True)
+    return (x - mean) * (variance + 1e-5).rsqrt()
+
+
 TORCH: dict[str, Callable[..., Tensor]] = {
     "gemm": lambda a, b: torch.mm(a, b),
     "gemm_transposed": lambda a, b: a.T @ b,
@@ -86,6 +119,28 @@ TORCH: dict[str, Callable[..., Tensor]] = {
     "causal_attention": lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True),
     "bottleneck": bottleneck,
     "transformer_layer": transformer_layer,
+    "fir": lambda x, w: F.conv1d(x[:, None], w[None, None])[:, 0],
+    "gravity": gravity,
+    "tone_curve": lambda x, curve: curve[x.int()],
+    "small_products": lambda a, b: a @ b,
+    "covariance": lambda x: (c := x - x.mean(0)).T @ c,
+    "bilinear_form": lambda a, b, w: torch.einsum("bi,oij,bj->bo", a, w, b),
+    "kronecker": lambda a, b: torch.kron(a, b),
+    "pixel_shuffle": lambda x, *, r: F.pixel_shuffle(x, r),
+    "grey": grey,
+    "sobel": sobel,
+    "integral_image": lambda x: x.cumsum(1).cumsum(0),
+    "cost_volume": cost_volume,
+    "box_overlap": box_overlap,
+    "sparse_rows": lambda v, ids, x: (v * x[ids]).sum(1),
+    "cross_entropy": lambda x, ids: F.cross_entropy(x, ids, reduction="sum"),
+    "group_norm_nhwc": group_norm_nhwc,
+    "complex_product": lambda a, b: torch.view_as_real(
+        torch.view_as_complex(a) * torch.view_as_complex(b)
+    ),
+    "polynomial": lambda x, c, *, terms: (x[:, None] * torch.arange(terms)).cos() @ c,
+    "transposed_gemv": lambda a, x: a @ x @ a,
+    "tensor_times_factors": lambda x, b, c: (x @ c * b).sum(1),
 }
 
 # Where NumPy calls OpenBLAS, which is twice as fast as PyTorch's MKL on some AMD chips.

@@ -194,10 +194,10 @@ def test_profile_reads_a_program_or_a_suite(command, suite):
     assert re.search(r"gemm m=x .*\nfailed: .*\n\ngemm m=4 .*\nLaunch", done.stdout)
 
 
-@pytest.mark.parametrize("name", ["suite.yaml", "variety.yaml"])
+@pytest.mark.parametrize("name", ["suite.yaml", "variety.yaml", "unusual.yaml"])
 def test_the_projects_suites_are_sound(command, name):
     cases = listed(command, BENCHMARKS / name)
-    assert len({case["name"] for case in cases}) == len(cases) > 20
+    assert len({case["name"] for case in cases}) == len(cases) >= 20
     references = (BENCHMARKS / "references.py").read_text()
     assert [case["name"] for case in cases if f'"{case["program"]}":' not in references] == []
 
@@ -208,7 +208,7 @@ def test_the_projects_programs_agree_with_their_references(script):
         import sys
         sys.path.insert(0, {str(BENCHMARKS)!r})
         import race, workloads
-        for name, make in (workloads.SUITE | workloads.VARIETY).items():
+        for name, make in (workloads.SUITE | workloads.VARIETY | workloads.UNUSUAL).items():
             race.checked_kernel(make())
             print(name)
     """)

@@ -74,10 +74,14 @@ def test_a_compile_without_memory_raises_and_the_next_one_works(script, tmp_path
 def test_ctrl_c_in_a_compile_leaves_a_sound_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("EINFORGE_CACHE_DIR", str(tmp_path))
     x = np.ones((70, 90), "float32")
-    with pytest.raises(KeyboardInterrupt):
+
+    def compile_and_wait():
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
         einforge.compile(chain(40), {"t0": x})
         time.sleep(60)
+
+    with pytest.raises(KeyboardInterrupt):
+        compile_and_wait()
     want = einforge.compile(chain(40), {"t0": x}, backend="interpreter")(x)
     np.testing.assert_allclose(einforge.compile(chain(40), {"t0": x})(x), want, rtol=1e-3)
 
