@@ -3,6 +3,7 @@ project(einforge VERSION 0.1.0 LANGUAGES C CXX)
 
 option(EINFORGE_BUILD_PYTHON "Build the library that the Python package loads" ON)
 option(EINFORGE_BUILD_TESTS "Build the C++ tests" OFF)
+set(EINFORGE_TSAN_COMPONENTS "" CACHE STRING "The components that ThreadSanitizer watches")
 
 # The time that matters is spent in generated code and in LLVM, so -O3 would only slow the build.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")

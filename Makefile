@@ -13,7 +13,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := true
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: run test test-full fuzz lint format install install-test system system-test
+.PHONY: run test test-full sanitize tsan fuzz lint format install install-test system system-test
 .NOTPARALLEL:
 
 run: install
@@ -32,11 +32,26 @@ test-full: test
 	RANDOM_DEVICE_SCHEDULES=1000:1300 $(PYTEST) tests/python/test_tir_devices.py
 	RANDOM_MODELS=40:200 $(PYTEST) tests/python/test_torch_random.py
 	EINFORGE_RANDOM_PLANS=80 EINFORGE_RANDOM_NESTS=2000 $(CTEST) --timeout 3600 -R 'driver|tune|analysis'
+	$(MAKE) sanitize tsan
+
+sanitize: install-test
 	tools/install-packages.sh sanitize
 	cmake --workflow --preset sanitize
 
+tsan: export TSAN_OPTIONS := halt_on_error=1
+tsan: install-test
+	cmake --preset tsan
+	cmake --build build/tsan --target test_runtime einforge_command
+	setarch -R build/tsan/bin/test_runtime --gtest_repeat=20 --gtest_brief=1
+	TEST_SERVER=$(CURDIR)/build/tsan/bin/einforge setarch -R $(PYTEST) -k 'not than_its_cap' \
+	  $(patsubst %,tests/python/test_service_%.py,api client jobs safety)
+
 FUZZ_SECONDS ?= 1200
 fuzz: install-test
+	RANDOM_PROGRAMS=100000 $(PYTEST) -q tests/python/test_random_programs.py -k compiled_code
+	FLOAT_STRIDE=1 $(PYTEST) -rP tests/python/test_every_float.py
+	cmake --build $(BUILD) --target test_arith
+	EINFORGE_RANDOM_INDICES=1000000 $(BUILD)/bin/test_arith
 	tools/install-packages.sh sanitize
 	cmake --preset sanitize
 	cmake --build --preset sanitize --target fuzz

@@ -1,4 +1,4 @@
-"""Each program of programs.yaml and unusual.yaml, under its name, as a user of PyTorch would write it.
+"""Each program of the suites, under its name, as a user of PyTorch would write it.
 
 A function takes the inputs and then the constants, in their order there. Its keyword-only
 arguments are the case's parameters of those names.

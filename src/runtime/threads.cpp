@@ -9,6 +9,10 @@
 #include <fstream>
 #include <string>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 #include "support/integer.h"
 #include "support/settings.h"
 
@@ -34,6 +38,15 @@ namespace fs = std::filesystem;
   constexpr int kSoftPause = 1;
   pthread_atfork([] { omp_pause_resource_all(kSoftPause); }, nullptr, nullptr);
 }
+
+/// ThreadSanitizer cannot see how libgomp orders a team's threads, so it is told.
+#ifdef __SANITIZE_THREAD__
+void hand_over(void* team) { __tsan_release(team); }
+void take_over(void* team) { __tsan_acquire(team); }
+#else
+void hand_over(void* /*team*/) {}
+void take_over(void* /*team*/) {}
+#endif
 
 std::optional<int> affinity_count() {
   std::array<cpu_set_t, 8> mask{};  // One holds only 1024 CPUs.
@@ -88,12 +101,24 @@ Threads default_threads() {
 }
 
 void TeamMember::wait_for_team() const {
-  if (team_size > 1) GOMP_barrier();
+  if (team_size == 1) return;
+  hand_over(team);
+  GOMP_barrier();
+  take_over(team);
 }
 
 void run_team(int threads, void (*body)(void*, TeamMember) noexcept, void* context) {
-  auto enter = [&] { body(context, {omp_get_thread_num(), omp_get_num_threads()}); };
-  GOMP_parallel([](void* call) { (*static_cast<decltype(enter)*>(call))(); }, &enter, threads, 0);
+  auto enter = [&](void* team) {
+    body(context, {omp_get_thread_num(), omp_get_num_threads(), team});
+  };
+  const auto start = [](void* team) {
+    take_over(team);
+    (*static_cast<decltype(enter)*>(team))(team);
+    hand_over(team);
+  };
+  hand_over(&enter);
+  GOMP_parallel(start, &enter, threads, 0);
+  take_over(&enter);
 }
 
 }  // namespace einforge::runtime

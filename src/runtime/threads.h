@@ -26,6 +26,7 @@ std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root);
 struct TeamMember {
   int rank = 0;
   int team_size = 1;
+  void* team = nullptr;  ///< Tells it from other teams.
 
   /// Returns when every member has called it.
   void wait_for_team() const;

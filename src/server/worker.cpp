@@ -50,7 +50,9 @@ Worker::Worker(Json request, const Options& options) {
   socket_.emplace(ends[0]);
   request["parent"] = getpid();
   request["tensor_bytes"] = options.tensor_bytes;
+#ifndef __SANITIZE_THREAD__  // Its shadow memory is past any cap.
   request["memory_bytes"] = options.memory_bytes;
+#endif
   const std::string line = json_text(request) + '\n';
   child_ = spawn(options.worker, net::Socket(ends[1]).descriptor());
   std::ignore = socket_->send(line, net::after(options.plan_seconds));

@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+COMMAND = os.environ.get("TEST_SERVER") or Path(sys.executable).with_name("einforge")
 TOKEN = "a-token-for-these-tests"
 PRODUCT = "y[M, N] +=! a[M, K] * b[K, N]"
 
@@ -47,7 +48,7 @@ class Server:
         self.start()
 
     def start(self):
-        command = [Path(sys.executable).with_name("einforge"), "rest-server", *self._flags]
+        command = [COMMAND, "rest-server", *self._flags]
         self.process = subprocess.Popen(
             [*command, "--port", str(self.port), "--cache-dir", self.folder],
             env={**os.environ, **self._variables},

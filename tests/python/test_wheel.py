@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 import sysconfig
+import tarfile
+import tempfile
 import zipfile
 from collections import Counter
 from pathlib import Path
@@ -25,6 +27,13 @@ def run(*command):
     done = subprocess.run(command, capture_output=True, text=True, timeout=3000)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def make_sdist(folder):
+    code = "import os, sys, scikit_build_core.build as b; os.chdir(sys.argv[1]); "
+    run(sys.executable, "-c", code + "b.build_sdist(sys.argv[2])", ROOT, folder)
+    (path,) = folder.glob("*.tar.gz")
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -88,3 +97,25 @@ def test_with_torch(environment, script, order):
     (packages,) = environment.glob("lib/python*/site-packages")
     (packages / "torch.pth").write_text(sysconfig.get_path("purelib"))
     script(f"\n    import sys, {order}{MATMUL}", python=environment / "bin/python")
+
+
+def test_the_sdist_has_every_source(tmp_path):
+    with tarfile.open(make_sdist(tmp_path)) as archive:
+        packed = {name.partition("/")[2] for name in archive.getnames()}
+    folders = [ROOT / name for name in ("src", "include", "cmake", "python")]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    assert {str(path.relative_to(ROOT)) for path in files if path.suffix != ".pyc"} <= packed
+    assert not any(name.startswith(("build/", ".venv/")) for name in packed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["sdist", "git"])
+def test_installing_from_source(kind, tmp_path, monkeypatch, script):
+    source = make_sdist(tmp_path) if kind == "sdist" else f"git+file://{ROOT}"
+    monkeypatch.chdir(tmp_path)
+    # With this, pip's temporary folders find the objects of the editable build.
+    monkeypatch.setenv("CCACHE_BASEDIR", tempfile.gettempdir())
+    run(sys.executable, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", source)
+    script("\n    import sys, einforge, numpy as library" + MATMUL, python="venv/bin/python")
+    assert "Checked: True" in run("venv/bin/einforge", "--check")

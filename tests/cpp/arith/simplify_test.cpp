@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <random>
 
 #include "arith/range.h"
@@ -77,7 +78,9 @@ class RandomIndices : public testing::Test {
 
 TEST_F(RandomIndices, SimplifyingKeepsValuesAndBoundsHold) {
   int changed = 0;
-  for (int round = 0; round < 1500 && !HasFailure(); ++round) {
+  const char* asked = std::getenv("EINFORGE_RANDOM_INDICES");
+  const int rounds = asked != nullptr ? std::stoi(asked) : 1500;
+  for (int round = 0; round < rounds && !HasFailure(); ++round) {
     Simplifier facts = random_loops();
     const Expr e = random_expr(pick(1, 4), vars.size());
     const Expr simple = facts(e);
