@@ -31,4 +31,7 @@ target_include_directories(llvm_static SYSTEM INTERFACE ${llvm_includes})
 target_link_libraries(llvm_static INTERFACE ${llvm_archives} "${EINFORGE_ZLIB}" "${EINFORGE_ZSTD}"
                                             Threads::Threads ${CMAKE_DL_LIBS} m)
 # Other libraries in the process (Triton, Mesa, PoCL) bring LLVMs of their own, so ours is hidden.
-target_link_options(llvm_static INTERFACE "LINKER:--exclude-libs,ALL" "LINKER:--gc-sections")
+# A program must not hide its archives: a sanitizer's malloc is in one.
+set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+target_link_options(llvm_static INTERFACE "LINKER:--gc-sections"
+                                          "$<$<NOT:${is_program}>:LINKER:--exclude-libs,ALL>")

@@ -39,7 +39,4 @@ EINFORGE_API std::vector<Tensor> allreduce_rms_norm(const DLTensor& x, const DLT
                                                     const DLTensor& weight, double eps = 1e-6,
                                                     const Outputs& out = {});
 
-/// Takes the place of a collective on a rank that cannot make it, so that the others do not wait.
-[[noreturn]] EINFORGE_API void refuse(std::string_view reason);
-
 }  // namespace einforge::comm

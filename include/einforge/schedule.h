@@ -57,7 +57,7 @@ class EINFORGE_API Trace {
 
   [[nodiscard]] size_t size() const;
   /// None for a step that does not sample.
-  [[nodiscard]] std::optional<Decision> decision(size_t step) const;
+  [[nodiscard]] std::optional<Decision> get_decision(size_t step) const;
   /// Without a decision, the step samples anew when it is replayed.
   [[nodiscard]] Trace with_decision(size_t step, const std::optional<Decision>& decision,
                                     bool remove_postproc = false) const;

@@ -3,43 +3,16 @@
 // Compiles calls of operators and kernels into one program (docs/operators.md).
 
 #include <functional>
-#include <memory>
-#include <string>
 #include <vector>
 
 #include "einforge/einforge.h"
 
 namespace einforge {
 
-/// Its tensors hold no data, and their shapes have each named size's sample. A call that is given
-/// any of them is recorded and not run, and its other tensors become constants.
-class EINFORGE_API Tracer {
- public:
-  /// The results take the names in Options::outputs, if there are any.
-  explicit Tracer(const std::vector<Input>& inputs, Options options = {});
-  Tracer(const Tracer&) = delete;
-  Tracer& operator=(const Tracer&) = delete;
-  ~Tracer();
-
-  [[nodiscard]] std::vector<Tensor> inputs() const;
-
-  /// For each dimension of one of its tensors, the name or formula of its size. Empty where fixed.
-  [[nodiscard]] std::vector<std::string> sizes_of(const DLTensor& tensor) const;
-
-  /// Ends the trace. Updates of inputs are part of the kernel, whether or not they are results.
-  Kernel compile(const std::vector<DLTensor>& results);
-
- private:
-  struct State;
-
-  [[nodiscard]] State& state() const;
-
-  std::unique_ptr<State> state_;
-};
-
 using TracedFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;
 
-/// Calls `function` once, on a Tracer's inputs.
+/// Calls `function` once, on tensors that hold no data and have each named size's sample. A call
+/// that is given any of them is recorded and not run, and its other tensors become constants.
 EINFORGE_API Kernel compile(const TracedFunction& function, const std::vector<Input>& inputs,
                             const Options& options = {});
 

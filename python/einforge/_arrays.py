@@ -77,10 +77,13 @@ def to_callers_type(result: Any, arguments: Sequence[Any]) -> Any:
             return result
         if type(argument) is DeviceArray:
             break
+        # A library that does not tell TVM-FFI its stream has to wait for the result.
+        is_ordered = on_host or hasattr(argument, "__dlpack_c_exchange_api__")
+        lent = result if is_ordered else DeviceArray(result)
         if hasattr(argument, "__array_namespace__"):
-            return argument.__array_namespace__().from_dlpack(result)
+            return argument.__array_namespace__().from_dlpack(lent)
         for kind in type(argument).__mro__:
             package = sys.modules.get(kind.__module__.partition(".")[0])
             if package is not None and hasattr(package, "from_dlpack"):
-                return package.from_dlpack(result)
+                return package.from_dlpack(lent)
     return to_numpy(result) if on_host else DeviceArray(result)

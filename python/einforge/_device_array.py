@@ -55,6 +55,8 @@ class DeviceArray:
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
     def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        if isinstance(stream, int):  # 1 is CUDA's name for the null stream.
+            _native.call("lend", self._tensor, 0 if stream == 1 else stream)
         if stream != -1:  # That one asks for no waiting.
             _native.call("synchronize", self.backend)
         return self._tensor.__dlpack__(**options)

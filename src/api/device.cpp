@@ -1,5 +1,6 @@
 #include "einforge/device.h"
 
+#include "api/lending.h"
 #include "driver/device_code.h"
 #include "runtime/binding.h"
 #include "runtime/device_tensor.h"
@@ -39,6 +40,11 @@ Tensor to_host(const DLTensor& tensor) {
 
 std::string backend_of(const DLTensor& tensor) {
   return driver::home_of(tensor, "the tensor").backend;
+}
+
+void lend_to_stream(const DLTensor& tensor, void* stream) {
+  if (const runtime::Mover* mover = checked_mover(tensor))
+    mover->context().pool().note_use(tensor.data, stream);
 }
 
 void synchronize(std::string_view backend) {

@@ -96,8 +96,8 @@ std::string Trace::as_python(bool remove_postproc) const {
 
 size_t Trace::size() const { return trace_->records.size(); }
 
-std::optional<Decision> Trace::decision(size_t step) const {
-  if (step >= size()) fail("decision: the trace has {} steps, and so no step {}", size(), step);
+std::optional<Decision> Trace::get_decision(size_t step) const {
+  if (step >= size()) fail("get_decision: the trace has {} steps, and so no step {}", size(), step);
   const schedule::Record& record = trace_->records[step];
   if (!record.instruction->samples()) return std::nullopt;
   if (const auto* position = record.arguments.back().as<int64_t>()) return *position;

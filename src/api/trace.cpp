@@ -4,6 +4,7 @@
 
 #include "api/kernel_access.h"
 #include "api/planning.h"
+#include "api/tracer.h"
 #include "ir/print.h"
 #include "ops/trace.h"
 #include "support/error.h"

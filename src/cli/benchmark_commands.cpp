@@ -16,6 +16,7 @@
 #include "bench/profile.h"
 #include "bench/run.h"
 #include "cli/command_parts.h"
+#include "cli/output.h"
 #include "cli/program.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -96,18 +97,12 @@ struct Bench {
       fmt::print("{}", bench::list_cases(cases));
       return;
     }
-    // A path that cannot be written is found before the work, in a way that Ctrl-C leaves no trace
-    // of.
-    if (!output.empty()) const AtomicFile probe(output);
+    if (!output.empty()) check_writable(output);
     const bench::Results results = bench::run_cases(cases, defaults_of(target), turns);
     const auto failed = std::ranges::count_if(
         results.rows, [](const bench::Row& row) { return !row.error.empty(); });
-    if (!output.empty()) {
-      AtomicFile file(output);
-      file.write(extension_of(output) == ".csv" ? to_csv(results) : to_json(results));
-      file.sync();
-      file.commit();
-    }
+    if (!output.empty())
+      write_file(output, extension_of(output) == ".csv" ? to_csv(results) : to_json(results));
     fmt::print("{}", bench::summarize(results));
     if (failed > 0) fail("{} of {} cases failed", failed, results.rows.size());
   }

@@ -150,13 +150,14 @@ class CommandLine {
         ->check(CLI::Range(1, 86400))
         ->capture_default_str()
         ->needs(check);
-    doctor->add_option("--size", doctor_.size, "The side of the matrices in the races")
+    doctor->add_option("--matrix-size", doctor_.size, "The side of the matrices in the races")
         ->check(CLI::Range(64, 16384))
         ->capture_default_str()
         ->needs(check);
     doctor
         ->add_flag("--in-process", doctor_.is_in_process,
                    "Check one device, with no process of its own")
+        ->group("")
         ->needs(check);
     command("check-backend", "Print the backend in effect",
             [this] { fmt::print("{}\n", target().backend.name); });

@@ -112,7 +112,8 @@ bool examine(const Patient& patient, const DoctorOptions& options, double second
   const std::string size = std::to_string(options.size);
   fmt::print("\n{}\n", patient.title);
   if (!report({"/proc/self/exe", "doctor", "--check", "--in-process", "--backend", patient.backend,
-               "--size", size, "--seconds", whole(patient.has_rivals ? seconds / 2 : seconds)})) {
+               "--matrix-size", size, "--seconds",
+               whole(patient.has_rivals ? seconds / 2 : seconds)})) {
     return false;
   }
   if (!patient.has_rivals) return true;

@@ -175,14 +175,22 @@ Tensor from_fortran_order(const Tensor& stored) {
   return rows;
 }
 
-Tensor read_array(InputFile& file) {
-  const Header header = read_header(file);
+/// `most` is the file's size, so that a damaged header takes no memory.
+Tensor read_array(InputFile& file, uintmax_t most) {
+  Header header = read_header(file);
+  const DLTensor claimed{.device = {kDLCPU, 0},
+                         .ndim = static_cast<int>(header.shape.size()),
+                         .dtype = header.dtype,
+                         .shape = header.shape.data()};
+  const auto needed = runtime::checked_bytes(header.shape, runtime::element_bytes(header.dtype));
+  const auto refuse = [&](size_t count) {
+    fail("it is cut short: {} takes {} bytes, but {} follow the header", runtime::describe(claimed),
+         needed.value_or(0), count);
+  };
+  if (needed && std::cmp_greater(*needed, most)) refuse(read_up_to(file, most).size());
   Tensor tensor(header.dtype, header.shape);
   const std::span bytes(tensor.data<char>(), runtime::dense_bytes(tensor));
-  if (const size_t count = file.read(bytes); count < bytes.size()) {
-    fail("it is cut short: {} takes {} bytes, but {} follow the header", runtime::describe(tensor),
-         bytes.size(), count);
-  }
+  if (const size_t count = file.read(bytes); count < bytes.size()) refuse(count);
   if (!read_up_to(file, 1).empty()) fail("more data follows its {}", runtime::describe(tensor));
   if (header.big_endian) {
     const auto size = static_cast<size_t>(runtime::element_bytes(header.dtype));
@@ -204,7 +212,8 @@ std::string descr_of(DLDataType dtype) {
 Tensor read_npy(const std::filesystem::path& path) {
   InputFile file(path);
   try {
-    return read_array(file);
+    std::error_code ignored;  // A pipe's size is then the largest there is.
+    return read_array(file, std::filesystem::file_size(path, ignored));
   } catch (const Error& problem) {
     fail("cannot load '{}': {}", path.string(), problem.what());
   }

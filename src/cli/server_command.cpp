@@ -28,7 +28,8 @@ struct ServerCommand {
     command.add_option("--token-file", token_file, "What clients must send [$EINFORGE_TOKEN]")
         ->type_name("FILE");
     command
-        .add_option("--jobs", jobs_file, "Where jobs are kept (jobs.sqlite in the cache folder)")
+        .add_option("--jobs-file", jobs_file,
+                    "Where jobs are kept (jobs.sqlite in the cache folder)")
         ->type_name("FILE");
     const auto add_limit = [&](const char* flag, auto& limit, const char* help) {
       return command.add_option(flag, limit, help)->capture_default_str();

@@ -39,7 +39,7 @@ void relax() {
 
 /// Spins for a rank that is about to come, yields to one that shares this core, and sleeps for one
 /// that is busy with something else.
-void wait_for(const std::atomic<uint64_t>& step, uint64_t wanted) {
+void wait_for(const std::atomic<uint64_t>& step, uint64_t wanted, const Mpi& mpi) {
   using namespace std::chrono_literals;
   const auto has_come = [&] { return step.load(std::memory_order_acquire) >= wanted; };
   for (int spin = 0; spin < 400; ++spin) {
@@ -48,6 +48,7 @@ void wait_for(const std::atomic<uint64_t>& step, uint64_t wanted) {
   }
   for (const auto start = std::chrono::steady_clock::now(); !has_come();) {
     const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > 1ms) mpi.make_progress();
     if (waited < 20ms) {
       std::this_thread::yield();
     } else {
@@ -67,7 +68,7 @@ std::unique_ptr<Board> Board::open(const Mpi& mpi) {
   mpi.broadcast(key.data(), sizeof key, 0);
   if (!is_first) memory = map(name(), bytes_for(mpi.size()), false);
   std::unique_ptr<Board> board;
-  if (memory != nullptr) board.reset(new Board(static_cast<Slot*>(memory), mpi.rank(), mpi.size()));
+  if (memory != nullptr) board.reset(new Board(static_cast<Slot*>(memory), mpi));
 
   const char has_it = board && settings::wants_shared_memory() ? 1 : 0;
   std::vector<char> all(mpi.size());
@@ -82,7 +83,7 @@ Board::~Board() { munmap(slots_, bytes_for(size_)); }
 void Board::step() {
   ++steps_;
   slot(rank_).step.store(steps_, std::memory_order_release);
-  for (int rank = 0; rank < size_; ++rank) wait_for(slot(rank).step, steps_);
+  for (int rank = 0; rank < size_; ++rank) wait_for(slot(rank).step, steps_, mpi_);
 }
 
 }  // namespace einforge::comm

@@ -39,13 +39,15 @@ class Board {
   [[nodiscard]] Slot& slot(int rank) const { return slot_at(rank, steps_); }
 
  private:
-  Board(Slot* slots, int rank, int size) : slots_(slots), rank_(rank), size_(size) {}
+  Board(Slot* slots, const Mpi& mpi)
+      : slots_(slots), mpi_(mpi), rank_(mpi.rank()), size_(mpi.size()) {}
 
   [[nodiscard]] Slot& slot_at(int rank, uint64_t step) const {
     return slots_[(2 * static_cast<size_t>(rank)) + (step % 2)];
   }
 
   Slot* slots_;
+  const Mpi& mpi_;
   int rank_, size_;
   uint64_t steps_ = 0;
 };

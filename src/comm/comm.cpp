@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "comm/refuse.h"
 #include "comm/transport.h"
 #include "runtime/dtype.h"
 #include "runtime/view.h"

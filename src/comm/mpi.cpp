@@ -37,6 +37,12 @@ std::vector<std::string> library_files(bool& is_launched) {
   return {kLibraries.begin() + (by_pmi ? 1 : 0), kLibraries.end()};
 }
 
+bool has_launched_others() {
+  return settings::variable("OMPI_COMM_WORLD_SIZE").value_or("1") != "1" ||
+         settings::variable("PMI_SIZE").value_or("1") != "1" ||
+         settings::variable("PMIX_RANK").value_or("0") != "0";
+}
+
 }  // namespace
 
 struct Mpi::Functions {
@@ -55,6 +61,7 @@ struct Mpi::Functions {
     library.bind(set_attribute, "MPI_Comm_set_attr");
     library.bind(rank, "MPI_Comm_rank");
     library.bind(size, "MPI_Comm_size");
+    library.bind(probe, "MPI_Iprobe");
     library.bind(allgather, "MPI_Allgather");
     library.bind(alltoall, "MPI_Alltoall");
     library.bind(broadcast, "MPI_Bcast");
@@ -108,6 +115,7 @@ struct Mpi::Functions {
   int (*set_attribute)(Handle, int, void*) = nullptr;
   int (*rank)(Handle, int*) = nullptr;
   int (*size)(Handle, int*) = nullptr;
+  int (*probe)(int, int, Handle, int*, void*) = nullptr;
   int (*broadcast)(void*, int, Handle, int, Handle) = nullptr;
   Exchange *allgather = nullptr, *alltoall = nullptr;
   Reduce *allreduce = nullptr, *reduce_scatter = nullptr;
@@ -150,6 +158,11 @@ std::unique_ptr<Mpi> Mpi::join(void (*on_finalize)()) {
   mpi.check(mpi.set_handler(joined->comm_, mpi.errors_return), "make a communicator");
   mpi.check(mpi.rank(joined->comm_, &joined->rank_), "tell the rank");
   mpi.check(mpi.size(joined->comm_, &joined->size_), "count the ranks");
+  if (joined->size_ == 1 && has_launched_others()) {
+    fail(
+        "MPI sees one rank, but the launcher started more; set EINFORGE_MPI_LIBRARY to the "
+        "launcher's own library");
+  }
   // The standard's hook: finalising starts by deleting the attributes of MPI_COMM_SELF.
   const auto forget = [](Handle, int, void* callback, void*) {
     reinterpret_cast<void (*)()>(callback)();
@@ -159,6 +172,12 @@ std::unique_ptr<Mpi> Mpi::join(void (*on_finalize)()) {
   mpi.check(mpi.create_key(mpi.no_copy, forget, &key, nullptr), "make a key");
   mpi.check(mpi.set_attribute(mpi.self, key, reinterpret_cast<void*>(on_finalize)), "set a key");
   return joined;
+}
+
+void Mpi::make_progress() const {
+  int found = 0;
+  std::array<int64_t, 8> status{};
+  mpi_->check(mpi_->probe(rank_, 0, comm_, &found, status.data()), "make progress");
 }
 
 void Mpi::allgather(const void* from, void* to, int64_t bytes) const {

@@ -20,6 +20,9 @@ class Mpi {
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
 
+  /// The program's own messages may move only during a call of MPI.
+  void make_progress() const;
+
   // `bytes` are those of one rank's block.
   void allgather(const void* from, void* to, int64_t bytes) const;
   void alltoall(const void* from, void* to, int64_t bytes) const;

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <cstdlib>
 #include <optional>
 
 #include "comm/transport.h"
@@ -5,6 +8,7 @@
 #include "runtime/device_context.h"
 #include "runtime/dtype.h"
 #include "support/error.h"
+#include "support/log.h"
 
 namespace einforge::comm {
 namespace {
@@ -15,6 +19,18 @@ namespace nccl = devices::nccl;
 std::optional<nccl::Communicator>& communicator() {
   static auto& made = *new std::optional<nccl::Communicator>;
   return made;
+}
+
+/// The others wait for this rank's part, even if it never reads the result.
+void finish_at_exit() {
+  static const pid_t owner = getpid();
+  std::atexit([] {
+    try {
+      if (getpid() == owner) communicator()->device().synchronize_all();
+    } catch (const Error& problem) {
+      warn(problem.what());
+    }
+  });
 }
 
 }  // namespace
@@ -36,6 +52,7 @@ Run over_nccl(const Transfer& transfer) {
     if (!communicator()) {
       if (t.world.size() > 1) t.world.mpi().broadcast(&id, sizeof id, 0);
       communicator().emplace(mover.device(), id, t.world.rank(), t.world.size());
+      finish_at_exit();
     }
     if (t.count == 0) return;
     const nccl::Communicator& all = *communicator();

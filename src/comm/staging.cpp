@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/binding.h"
+#include "runtime/device_context.h"
 #include "runtime/dtype.h"
 #include "runtime/view.h"
 #include "support/error.h"
@@ -44,6 +45,12 @@ bool Staging::is_usable(const DLTensor& tensor) const {
                                 : runtime::is_dense(tensor) && runtime::is_aligned(tensor);
 }
 
+void Staging::note_use(const DLTensor& tensor) const {
+  if (home_.mover == nullptr) return;
+  runtime::DeviceContext& context = home_.mover->context();
+  context.pool().note_use(tensor.data, context.stream());
+}
+
 Tensor Staging::allocate(std::span<const int64_t> shape) const {
   return home_.mover != nullptr ? home_.mover->allocate(x_.dtype, shape) : Tensor(x_.dtype, shape);
 }
@@ -51,6 +58,7 @@ Tensor Staging::allocate(std::span<const int64_t> shape) const {
 void* Staging::input(std::string_view name, const DLTensor& tensor,
                      std::span<const int64_t> shape) {
   if (&tensor != &x_) check(name, tensor, shape);
+  note_use(tensor);
   if (is_usable(tensor)) return runtime::address(*inputs_.emplace_back(&tensor));
   runtime::copy_tensor(tensor, copies_.emplace_back(allocate(shape)), home_.mover);
   return runtime::address(copies_.back());
@@ -60,6 +68,7 @@ void* Staging::output(std::span<const int64_t> shape, bool may_be_input) {
   if (out_.empty()) return runtime::address(results_.emplace_back(allocate(shape)));
   const DLTensor& out = out_[results_.size()];
   check("out", out, shape);
+  note_use(out);
   const auto overlaps = [&](const DLTensor& other) {
     return runtime::may_share_memory(out, other, home_.mover);
   };

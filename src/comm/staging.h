@@ -33,6 +33,7 @@ class Staging {
 
  private:
   void check(std::string_view name, const DLTensor& tensor, std::span<const int64_t> shape) const;
+  void note_use(const DLTensor& tensor) const;
   [[nodiscard]] bool is_usable(const DLTensor& tensor) const;
   [[nodiscard]] Tensor allocate(std::span<const int64_t> shape) const;
 

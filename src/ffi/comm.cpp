@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "comm/refuse.h"
 #include "ffi/values.h"
 
 namespace einforge::ffi {

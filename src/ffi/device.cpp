@@ -2,6 +2,9 @@
 
 #include "einforge/device.h"
 
+#include <bit>
+
+#include "api/lending.h"
 #include "ffi/values.h"
 
 namespace einforge::ffi {
@@ -17,6 +20,13 @@ Value to_host(Arguments& arguments) { return Value(einforge::to_host(arguments.t
 
 Value backend_of(Arguments& arguments) { return Value(einforge::backend_of(arguments.tensor())); }
 
+/// (tensor, stream)
+Value lend(Arguments& arguments) {
+  const DLTensor& tensor = arguments.tensor();
+  lend_to_stream(tensor, std::bit_cast<void*>(arguments.integer()));
+  return {};
+}
+
 /// (backend)
 Value synchronize(Arguments& arguments) {
   einforge::synchronize(arguments.text());
@@ -27,6 +37,7 @@ Value synchronize(Arguments& arguments) {
 }  // namespace einforge::ffi
 
 EINFORGE_FFI_EXPORT(backend_of)
+EINFORGE_FFI_EXPORT(lend)
 EINFORGE_FFI_EXPORT(synchronize)
 EINFORGE_FFI_EXPORT(to_device)
 EINFORGE_FFI_EXPORT(to_host)

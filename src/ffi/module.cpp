@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "api/kernel_access.h"
+#include "api/tracer.h"
 #include "einforge/einforge.h"
-#include "einforge/trace.h"
 #include "ffi/inputs.h"
 #include "ffi/kernel.h"
 #include "ffi/values.h"

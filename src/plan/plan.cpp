@@ -1,5 +1,6 @@
 #include "plan/plan.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "plan/rewrite.h"
@@ -87,8 +88,13 @@ std::string to_json(const Plan& plan) {
 
 Plan plan_from_json(const std::string& text) {
   try {
-    const json in = json::parse(text, [](int depth, json::parse_event_t, const json&) {
+    const json in = json::parse(text, [](int depth, json::parse_event_t, const json& value) {
       require(depth < kMaxJsonDepth, "it nests deeper than {} levels", kMaxJsonDepth);
+      if (value.is_number_float()) {
+        const auto number = value.get<double>();
+        require(number == std::trunc(number) && std::abs(number) < 1e9,
+                "{} is not a whole number that a plan may hold", number);
+      }
       return true;
     });
     require(in.at("version") == kFormatVersion, "its format version is {}, not {}",

@@ -373,7 +373,8 @@ class Generator:
     def add_convolution(self):
         slid, channel, feature, batch = self.random.sample("ABCD", 4)
         own, image = self.tensor([slid, channel, batch])
-        index = f"{slid} * {self.pick(1, 1, 2)} + K - {self.pick(0, 1, 2)}"
+        stride = self.pick(1, 1, 2)
+        index = f"{slid} * {stride} + K - {self.pick(0, 1, 2)}"
         patch = self.summand(self.at(image, [index if axis == slid else axis for axis in own]))
         patch = replace(
             patch, text=f"{patch.text}.when([{index} >= 0, {index} < {self.extent(slid)}], 0)"
@@ -384,7 +385,10 @@ class Generator:
         taps = self.some([feature, channel, "K"], 3)
         weights = self.at(self.new_input(taps, self.usual_dtype), taps)
         kept = self.some([slid, feature, batch], 4)
-        self.total(kept, self.combine("*", patch, weights), [channel, "K"])
+        term = self.combine("*", patch, weights)
+        if term.is_float and (self.sizes["K"], stride) == (3, 1) and self.sizes[channel] > 1:
+            term = term.inexact(8)  # Winograd's method rounds, even on whole numbers.
+        self.total(kept, term, [channel, "K"])
 
     def add_softmax(self):
         kept, reduced = self.split_axes(1)

@@ -134,6 +134,13 @@ def beside_mpi4py():
     from mpi4py import MPI
 
     assert comm.allreduce(np.int64(comm.rank())) == MPI.COMM_WORLD.allreduce(MPI.COMM_WORLD.rank)
+    # The sender waits in a collective, while its message has yet to move.
+    letter = np.full(1 << 20, comm.rank())
+    sent = MPI.COMM_WORLD.Isend(letter, 1) if comm.rank() == 0 else MPI.REQUEST_NULL
+    if comm.rank() == 1:
+        MPI.COMM_WORLD.Recv(letter, 0)
+    assert comm.allreduce(letter[-1:]) == sum(range(2, comm.size()))
+    sent.Wait()
 
 
 def on_the_mock_gpu():

@@ -40,7 +40,8 @@ def test_every_collective(ranks, shares):
 
 @pytest.mark.parametrize("order", [("beside_mpi4py", "copies"), ("copies", "beside_mpi4py")])
 def test_beside_mpi4py(order):
-    assert launch(2, RANKS, *order, "early_exit").count("passed") == 2
+    through_buffers = {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
+    assert launch(2, RANKS, *order, "early_exit", **through_buffers).count("passed") == 2
 
 
 def test_one_rank_needs_no_mpi(script):

@@ -169,5 +169,5 @@ def test_doctor_outlives_a_device_that_hangs(command):
 
 @pytest.mark.slow
 def test_doctor_races_pytorch(command):
-    report = command("doctor", "--check", "--size", "256", BACKEND="cpu").stdout
+    report = command("doctor", "--check", "--matrix-size", "256", BACKEND="cpu").stdout
     assert report.count("times the speed of torch.compile") == 4

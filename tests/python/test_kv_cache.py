@@ -82,7 +82,7 @@ def test_narrow_storage(device, dtype, tolerance):
 
 
 def test_a_contiguous_cache_fills_up_and_keeps_what_it_holds():
-    cache, past = ops.KVCache(2, 2, 16, batch=2, capacity=40), {}
+    cache, past = ops.ContiguousKVCache(2, 2, 16, batch=2, capacity=40), {}
     sequences = [start(cache, past), start(cache, past)]
     step(cache, sequences, past, 39)
     for batch, tokens in [(sequences, 2), ([cache.add()], 1)]:

@@ -164,3 +164,12 @@ def test_a_bound_is_loaded_only_where_its_range_is_reached():
     ranges = "I in 64, J in range(2 * I, 2 * I + 1), K in range(0, lens[ids[J]])"
     program = f"y[I] +=! x[K] where {ranges}"
     assert einforge.compile(program, inputs)(**inputs).tolist() == [3] * 64
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("width", [3, 5, 7, 9])
+def test_lanes_that_a_guard_turns_off_are_not_zero_over_zero(dtype, width):
+    a = np.ones((17, 5, width), dtype)
+    term = f"a[D, A, B] * (a[D, A, B + 2] / b[D, A, B + 2]).when([B + 2 < {width}], 0)"
+    got = einforge.compile(f"y[D] +=! {term}", {"a": a, "b": a})(a, a)
+    assert (got == 5 * (width - 2)).all()

@@ -57,6 +57,33 @@ def test_the_text_of_each_form_is_right(on_gpu, backend, arch, names):
     assert on_gpu(code, arch).split() == [*names, "done"]
 
 
+@pytest.mark.parametrize("backend, arch", [("cuda", "sm_80"), ("hip", "gfx90a")])
+def test_other_streams(on_gpu, backend, arch):
+    code = f"""
+    import tvm_ffi
+    kernel = einforge.compile("y[R, C] = x[R, C] + 1.0", {{"x": x}}, backend={backend!r})
+    there = einforge.to_device(x, {backend!r})
+    waits = ctypes.c_int.in_dll(mock, "mock_whole_waits")
+
+    def waits_in(step):
+        before = waits.value
+        step()
+        return waits.value - before
+
+    assert waits_in(lambda: einforge.synchronize({backend!r})) == 1
+    # Memory that was lent to another stream is not reused before the device has finished.
+    held = [kernel(there), kernel(there)]
+    held[1].__dlpack__(stream=64)
+    assert [waits_in(held.pop), waits_in(held.pop)] == [1, 0]
+
+    ctypes.c_void_p.in_dll(mock, "mock_captured_stream").value = 64
+    device = tvm_ffi.device({backend.replace("hip", "rocm")!r}, 0)
+    with tvm_ffi.use_raw_stream(device, 64), pytest.raises(einforge.Error, match="captured"):
+        kernel(there)
+    """
+    assert on_gpu(code, arch).split() == ["done"]
+
+
 def test_a_large_tile_takes_dynamic_shared_memory(on_gpu):
     assert on_gpu("""
     from device_programs import product
@@ -165,7 +192,9 @@ def test_the_gpu_check_races_cublas(command, mock):
         "BACKEND": "cuda:0",
         "EINFORGE_PYTHON": "/bin/true",
     }
-    report = command("doctor", "--check", "--size", "64", "--seconds", "100", **variables).stdout
+    report = command(
+        "doctor", "--check", "--matrix-size", "64", "--seconds", "100", **variables
+    ).stdout
     assert "FAILED" not in report and report.count("times the speed of cuBLAS") == 4
 
 

@@ -66,6 +66,9 @@ def test_conv2d(library, pad, data, window, stride):
     x, w = normal(*data), normal(5, *window, data[3])
     want = convolve(x, w, pad == "SAME", stride)
     assert_same(ops.conv2d(x, w, pad, stride, library), want, 1e-4)
+    out = np.zeros(want.shape, "float32")
+    assert ops.conv2d(x, w, pad, stride, out=out) is out
+    assert_same(out, want, 1e-4)
     assert_same(
         ops.conv2d(np.asfortranarray(x), w[::-1], pad, stride, library), want[..., ::-1], 1e-4
     )

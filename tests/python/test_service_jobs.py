@@ -102,7 +102,7 @@ def test_a_full_disk_fails_requests_and_loses_no_job(serve):
 
 def test_the_jobs_file_is_not_shared_or_replaced(serve, command, tmp_path):
     server = serve()
-    start = "rest-server", "--port=0", "--jobs"
+    start = "rest-server", "--port=0", "--jobs-file"
     assert "another process" in command(*start, server.folder / "jobs.sqlite", status=1).stderr
     assert "in use" in command("rest-server", f"--port={server.port}", status=1).stderr
     Path("notes").write_text("a user's notes")

@@ -11,7 +11,21 @@ from _einforge_command import native_command
 
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("data") / "surface.txt"
-MODULES = ["", ".cluster", ".comm", ".ops", ".tir", ".tir.analysis", ".torch"]
+MODULES = [
+    "",
+    ".cluster",
+    ".comm",
+    ".ops",
+    ".script",
+    ".script.ir",
+    ".script.tir",
+    ".tir",
+    ".tir.analysis",
+    ".torch",
+]
+# The other classes' objects come only from einforge.
+CONSTRUCTED = {"Cluster", "ContiguousKVCache", "CustomOp", "IRModule", "Layout", "PagedKVCache"}
+CONSTRUCTED |= {"QuantizedLinear", "Schedule"}
 
 
 def described(name, thing):
@@ -28,8 +42,11 @@ def python_lines():
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             yield described(path, thing)
-            for member in vars(thing) if inspect.isclass(thing) else []:
-                if member == "__call__" or not member.startswith("_"):
+            kinds = thing.__mro__ if inspect.isclass(thing) else []
+            own = [kind for kind in kinds if kind.__module__.startswith("einforge")]
+            for member in {member for kind in own for member in vars(kind)}:
+                is_made_by_users = member == "__init__" and name in CONSTRUCTED
+                if is_made_by_users or member == "__call__" or not member.startswith("_"):
                     yield described(f"{path}.{member}", getattr(thing, member))
 
 
@@ -60,6 +77,8 @@ def cpp_lines():
     symbols = subprocess.check_output(["nm", "-DC", "--defined-only", library], text=True)
     headers = "".join(path.read_text() for path in ROOT.glob("include/einforge/*.h"))
     for name in re.findall(r"^\w+ T (einforge::[\w:~]+)", symbols, re.MULTILINE):
+        if re.search(r"Access::|::with_modes", name):  # Friends and private members.
+            continue
         if all(re.search(rf"\b{part.lstrip('~')}\b", headers) for part in name.split("::") if part):
             yield name
 

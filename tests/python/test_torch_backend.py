@@ -340,3 +340,22 @@ def test_work_goes_to_the_current_stream():
         x[:, 0] = 100
         got = run(x).cpu()
     assert (got[:, 0] == 2).all()
+
+
+@needs_gpu
+def test_a_wait_covers_every_stream_and_a_capture_is_refused():
+    x = torch.zeros(64, device="cuda")
+    kernel, side = (
+        einforge.compile("y[I] = x[I] + 1.0", {"x": x}, backend="cuda"),
+        torch.cuda.Stream(),
+    )
+    with torch.cuda.stream(side):
+        y = kernel(x)
+        torch.cuda._sleep(200_000_000)
+        kernel(x, out=y)
+    einforge.synchronize("cuda")
+    assert side.query()
+    graph = torch.cuda.graph(torch.cuda.CUDAGraph(), stream=side)
+    with pytest.raises(einforge.Error, match="captured"), graph:
+        kernel(x, out=y)
+    assert (kernel(x) == 1).all()

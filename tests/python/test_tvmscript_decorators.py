@@ -58,7 +58,7 @@ def test_every_namespace_gives_the_function_of_the_text():
                 Y[v] = X[v] * 2
 
     @Ts.function
-    def tensors(X: T.Tensor((T.int64(6),), T.float32), Y: tir.T.Buffer(6)):
+    def tensors(X: T.Tensor((T.int64(6),), T.float32), Y: T.Buffer(6)):
         for i in range(6):
             with Ts.sblock("Y"):
                 v = Ts.axis.spatial(6, i)
@@ -66,11 +66,11 @@ def test_every_namespace_gives_the_function_of_the_text():
 
     def undecorated(X: T.Buffer(6), Y: T.Buffer(6)):
         for i in range(6):
-            with tir.T.block("Y"):
+            with T.block("Y"):
                 v = T.axis.spatial(6, i)
                 Y[v] = X[v] * 2
 
-    for function in (brackets, handles, tensors, tir.prim_func(undecorated)):
+    for function in (brackets, handles, tensors, T.prim_func(undecorated)):
         tir.assert_structural_equal(function, DOUBLE)
     assert (brackets.name, handles.params) == ("brackets", ("X", "Y"))
 

@@ -10,7 +10,7 @@ from einforge.ops._attention import (
     flash_attn_with_kvcache,
     flash_mla_with_kvcache,
 )
-from einforge.ops._cache import KVCache, PagedKVCache
+from einforge.ops._cache import ContiguousKVCache, PagedKVCache
 from einforge.ops._elementwise import (
     add,
     apply_rotary_emb,
@@ -61,7 +61,7 @@ from einforge.ops._selection import argmax, cumsum, moe_route, moe_sort, sample,
 from einforge.ops._windows import adaptive_avg_pool, avg_pool, convolution, interpolate, max_pool
 
 __all__ = [
-    "KVCache",
+    "ContiguousKVCache",
     "Layout",
     "PagedKVCache",
     "QuantizedLinear",

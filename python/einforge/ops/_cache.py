@@ -90,7 +90,7 @@ class PagedKVCache(_Cache):
 
 
 @final
-class KVCache(_Cache):
+class ContiguousKVCache(_Cache):
     """As `PagedKVCache`, for up to `batch` sequences that each lie in one run of `capacity`."""
 
     __module__ = "einforge.ops"

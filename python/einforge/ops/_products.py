@@ -83,7 +83,13 @@ def grouped_mm(
 
 
 def conv2d(
-    data: Any, weight: Any, pad: str = "SAME", stride: int = 1, library: str | None = None
+    data: Any,
+    weight: Any,
+    pad: str = "SAME",
+    stride: int = 1,
+    library: str | None = None,
+    *,
+    out: Any = None,
 ) -> Any:
     """Convolve NHWC `data` with OHWI `weight`, giving NHWC.
 
@@ -97,6 +103,10 @@ def conv2d(
     """
     if not isinstance(stride, Integral) or abs(stride) >= 2**63:
         raise Error(f"stride: expected a positive integer, got {stride!r:.80}")
+    if out is not None:
+        if library is not None:
+            raise Error("conv2d: a library takes no out")
+        return CALLEES["conv2d"](data, weight, pad, int(stride), out=out)
     flat = [to_tensor(data, "data"), to_tensor(weight, "weight")]
     options = [to_text(pad, "pad"), int(stride), _library(library)]
     return to_callers_type(_native.invoke(_conv2d, [*flat, *options]), (data, weight))

@@ -43,9 +43,9 @@ def w8a8_linear(
     weight_scale: Any,
     input_scale: Any = None,
     bias: Any = None,
+    *,
     activation: str | None = None,
     out_dtype: Any = None,
-    *,
     out: Any = None,
 ) -> Any:
     """`linear` with an int8 `weight`, in integers. A scale is for the tensor, or `[rows, 1]`.
@@ -60,18 +60,19 @@ def w8a8_linear(
 def w4a16_linear(
     input: Any,
     weight: Any,
-    scale: Any,
+    weight_scale: Any,
     zero: Any = None,
     bias: Any = None,
-    activation: str | None = None,
     *,
+    activation: str | None = None,
     out: Any = None,
 ) -> Any:
-    """`linear` with the weights `(code - zero) * scale`, as `quantize(w, "int4", (1, n))` gives.
+    """`linear` with the weights `(code - zero) * weight_scale`.
 
-    `scale` and `zero` are `[outputs, groups]`, and `zero` is 8 by default.
+    `quantize(w, "int4", (1, n))` gives them. `weight_scale` and `zero` are `[outputs, groups]`, and
+    `zero` is 8 by default.
     """
-    return CALLEES["w4a16_linear"](input, weight, scale, zero, bias, activation, out=out)
+    return CALLEES["w4a16_linear"](input, weight, weight_scale, zero, bias, activation, out=out)
 
 
 def fp8_gemm_nt(

@@ -5,10 +5,7 @@
 """
 
 from einforge._errors import ScheduleError
-from einforge.script import ir as I
-from einforge.script import tir as T
 from einforge.tir import analysis
-from einforge.tir._decorators import ir_module, prim_func
 from einforge.tir._function import (
     IRModule,
     PrimFunc,
@@ -18,7 +15,7 @@ from einforge.tir._function import (
     structural_difference,
     structural_equal,
 )
-from einforge.tir._handles import BlockRV, ExprRV, ForKind, LoopRV
+from einforge.tir._handles import Block, BlockRV, ExprRV, For, ForKind, LoopRV
 from einforge.tir._kernel import Kernel, KernelModule, build
 from einforge.tir._passes import (
     compact_buffers,
@@ -34,10 +31,11 @@ from einforge.tir._trace import Trace
 from einforge.tir._tune import tune
 
 __all__ = [
+    "Block",
     "BlockRV",
     "ExprRV",
+    "For",
     "ForKind",
-    "I",
     "IRModule",
     "Kernel",
     "KernelModule",
@@ -45,7 +43,6 @@ __all__ = [
     "PrimFunc",
     "Schedule",
     "ScheduleError",
-    "T",
     "TensorIntrin",
     "Trace",
     "analysis",
@@ -55,11 +52,9 @@ __all__ = [
     "from_einsum",
     "inject_software_pipeline",
     "insert_barriers",
-    "ir_module",
     "lower_cross_thread_reductions",
     "lower_match_buffers",
     "parse",
-    "prim_func",
     "sink_allocations",
     "structural_difference",
     "structural_equal",

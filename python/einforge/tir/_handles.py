@@ -90,7 +90,7 @@ class Buffer:
         return self._scope
 
 
-class BufferRegion(NamedTuple):
+class BufferAccess(NamedTuple):
     buffer: Buffer
 
 
@@ -106,8 +106,8 @@ class For(NamedTuple):
 class Block(NamedTuple):
     name_hint: str
     iter_vars: list[IterVar]
-    reads: list[BufferRegion]
-    writes: list[BufferRegion]
+    reads: list[BufferAccess]
+    writes: list[BufferAccess]
     annotations: dict[str, Any]
 
 
@@ -128,8 +128,8 @@ def to_loop(fields: list[Any]) -> For:
 
 
 def to_block(fields: list[Any]) -> Block:
-    def regions(rows: list[Any]) -> list[BufferRegion]:
-        return [BufferRegion(Buffer(n, scope, [*map(_extent, shape)])) for n, scope, shape in rows]
+    def regions(rows: list[Any]) -> list[BufferAccess]:
+        return [BufferAccess(Buffer(n, scope, [*map(_extent, shape)])) for n, scope, shape in rows]
 
     name, iterators, reads, writes, annotations = fields
     iter_vars = [

@@ -164,7 +164,10 @@ Value* ValueBuilder::float_binary(Op op, Value* a, Value* b) {
     case Op::Add: return allow_fusion(CreateFAdd(a, b));
     case Op::Sub: return allow_fusion(CreateFSub(a, b));
     case Op::Mul: return allow_fusion(CreateFMul(a, b));
-    case Op::Div: return CreateFDiv(a, b);
+    case Op::Div:
+      if (!a->getType()->isVectorTy()) return CreateFDiv(a, b);
+      // LLVM 19 takes a lane that is known to be 0 / 0 for 0, and drops a select that clears it.
+      return CreateArithmeticFence(CreateFDiv(a, b), a->getType());
     case Op::Min: return CreateMinimum(a, b);
     case Op::Max: return CreateMaximum(a, b);
     case Op::Lt: return CreateFCmpOLT(a, b);

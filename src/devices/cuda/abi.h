@@ -19,6 +19,7 @@ struct Driver {
   Status (*count_devices)(int* count);
   Status (*synchronize_device)();
   Status (*synchronize_stream)(void* stream);
+  Status (*is_capturing)(void* stream, int* state);
   Status (*allocate)(void** memory, size_t bytes);
   Status (*release)(void* memory);
   Status (*upload)(void* to, const void* from, size_t bytes, void* stream);

@@ -29,6 +29,7 @@ struct Driver : abi::CudaDriver {
     library.bind(pop_context, "cuCtxPopCurrent_v2");
     library.bind(synchronize_device, "cuCtxSynchronize");
     library.bind(synchronize_stream, "cuStreamSynchronize");
+    library.bind(is_capturing, "cuStreamIsCapturing");
     library.bind(allocate, "cuMemAlloc_v2");
     library.bind(release, "cuMemFree_v2");
     library.bind(upload, "cuMemcpyHtoDAsync_v2");

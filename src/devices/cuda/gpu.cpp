@@ -47,6 +47,7 @@ class Gpu::Module final : public device::Module {
     for (const uint64_t& scalar : scalars) parameters.push_back(const_cast<uint64_t*>(&scalar));
 
     const Current current(*gpu_);
+    gpu_->refuse_capture(stream);
     gpu_->check(
         gpu_->driver_.launch(function, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
                              threads[2], shared_bytes, stream, parameters.data(), nullptr),
@@ -102,12 +103,24 @@ void Gpu::download(void* to, void* from, int64_t bytes, device::Stream stream) {
 
 void Gpu::copy(void* to, void* from, int64_t bytes, device::Stream stream) {
   const Current current(*this);
+  refuse_capture(stream);
   check(driver_.copy(to, from, bytes, stream), "copy within the device");
 }
 
 void Gpu::synchronize(device::Stream stream) {
   const Current current(*this);
   check(driver_.synchronize_stream(stream), "finish its work");
+}
+
+void Gpu::synchronize_all() {
+  const Current current(*this);
+  check(driver_.synchronize_device(), "finish its work");
+}
+
+void Gpu::refuse_capture(device::Stream stream) const {
+  int state = 0;
+  if (stream != nullptr) check(driver_.is_capturing(stream, &state), "use the stream");
+  if (state != 0) fail("the stream is being captured into a graph, which cannot hold a kernel");
 }
 
 std::unique_ptr<device::Module> Gpu::load(const device::Source& source, const std::string& binary) {

@@ -40,6 +40,7 @@ class Gpu : public device::Device, public std::enable_shared_from_this<Gpu> {
   void download(void* to, void* from, int64_t bytes, device::Stream stream) final;
   void copy(void* to, void* from, int64_t bytes, device::Stream stream) final;
   void synchronize(device::Stream stream) final;
+  void synchronize_all() final;
   [[nodiscard]] std::unique_ptr<device::Module> load(const device::Source& source,
                                                      const std::string& binary) final;
 
@@ -58,6 +59,9 @@ class Gpu : public device::Device, public std::enable_shared_from_this<Gpu> {
   [[nodiscard]] virtual std::string explain(abi::Status status) const = 0;
   /// Readies a function for its shared memory, and gives the bytes that each launch must ask for.
   virtual unsigned reserve_shared(void* function, int64_t bytes) = 0;
+
+  /// A replayed graph would use memory that the pool has since given to others.
+  void refuse_capture(device::Stream stream) const;
 
   /// Calls `destroy` on `handle` once no queued work can use it.
   void retire(abi::Status (*destroy)(void*), void* handle) noexcept;

@@ -29,6 +29,7 @@ struct Driver : abi::HipDriver {
     library.bind(set_device, "hipSetDevice");
     library.bind(synchronize_device, "hipDeviceSynchronize");
     library.bind(synchronize_stream, "hipStreamSynchronize");
+    library.bind(is_capturing, "hipStreamIsCapturing");
     library.bind(allocate, "hipMalloc");
     library.bind(release, "hipFree");
     library.bind(upload, "hipMemcpyHtoDAsync");

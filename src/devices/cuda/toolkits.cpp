@@ -132,10 +132,13 @@ std::vector<std::string> cuda_files(std::string_view library, std::string_view p
 
 std::vector<std::string> rocm_files(std::string_view library) {
   Folders folders = listed_in("LD_LIBRARY_PATH");
+  // PyTorch's comes before a toolkit's: the streams of two runtimes do not mix.
+  for (const fs::path& packages : package_folders())
+    append(folders, {packages / "torch/lib", packages / "_rocm_sdk_core/lib"});
   append(folders, toolkit_folders({"ROCM_PATH", "CONDA_PREFIX"}, "hipcc"));
   folders.emplace_back("/opt/rocm/lib");
-  return files_for({fmt::format("lib{}.so.7", library), fmt::format("lib{}.so.6", library)},
-                   folders);
+  const std::string name = fmt::format("lib{}.so", library);
+  return files_for({name + ".7", name + ".6", name}, folders);
 }
 
 }  // namespace einforge::devices

@@ -57,13 +57,15 @@ device::Profile profile_of(cl_device_id device) {
   const auto extends = [&](std::string_view name) {
     return extensions.find(name) != std::string::npos;
   };
+  const auto along_axes = ask<std::array<size_t, 3>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES);
   device::Profile profile{
       .name = ask_text(device, CL_DEVICE_NAME),
       .arch = "opencl",
       .processors =
           static_cast<int>(std::max(ask<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1U)),
-      .threads_per_block = static_cast<int>(
-          std::min<size_t>(ask<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1024)),
+      .threads_per_block =
+          static_cast<int>(std::min<size_t>({ask<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                                             along_axes[0] > 0 ? along_axes[0] : 1024, 1024})),
       .shared_bytes_per_block =
           static_cast<int64_t>(ask<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
       .buffer_bytes = static_cast<int64_t>(ask<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),

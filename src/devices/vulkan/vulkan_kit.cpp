@@ -23,7 +23,7 @@ class Device {
 
   Device() {
     VkApplicationInfo application{VK_STRUCTURE_TYPE_APPLICATION_INFO};
-    application.apiVersion = VK_API_VERSION_1_2;
+    application.apiVersion = kWarpSize != 0 ? VK_API_VERSION_1_3 : VK_API_VERSION_1_2;
     VkInstanceCreateInfo wanted{VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, nullptr, 0, &application};
     VkInstance instance;
     check(vkCreateInstance(&wanted, nullptr, &instance), "starting Vulkan");
@@ -126,7 +126,9 @@ class Device {
     VkPhysicalDeviceVulkan12Features v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
                                          kFloatAtomics ? &atomics : nullptr};
     VkPhysicalDeviceVulkan11Features v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, &v12};
+    VkPhysicalDeviceVulkan13Features v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES, &v11};
     VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &v11};
+    if (kWarpSize != 0) features.pNext = &v13;
     vkGetPhysicalDeviceFeatures2(adapter_, &features);
     const float priority = 1;
     const char* extension = VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME;
@@ -170,6 +172,10 @@ class Device {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, nullptr, 0,
         {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, nullptr, 0, kStage, shader, "main"},
         kernel.layout};
+    // A driver may otherwise run fewer lanes than it reports.
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfo lanes{
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, nullptr, kWarpSize};
+    if (kWarpSize != 0) whole.stage.pNext = &lanes;
     check(vkCreateComputePipelines(device_, VK_NULL_HANDLE, 1, &whole, nullptr, &kernel.pipeline), name);
 
     VkDescriptorPoolSize room{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, buffers};

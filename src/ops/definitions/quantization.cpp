@@ -128,11 +128,12 @@ void define_w8a8_linear(Definition& d) {
 void define_w4a16_linear(Definition& d) {
   const Given& input = d.floats("input");
   const int64_t pairs = d.of_dtype("weight", {"uint8"}).fixed(1);
-  const int64_t groups = d.floats("scale").fixed(1);
+  const int64_t groups = d.floats("weight_scale").fixed(1);
   if (input.fixed(-1) != 2 * pairs)
     fail("'input' has {} features, but 'weight' takes {}", input.fixed(-1), 2 * pairs);
   if (groups == 0 || pairs == 0 || pairs % groups != 0)
-    fail("'scale': {} groups do not divide the {} bytes of a row of 'weight'", groups, pairs);
+    fail("'weight_scale': {} groups do not divide the {} bytes of a row of 'weight'", groups,
+         pairs);
   d.let("each", pairs / groups);
   d.let("zero", d.has("zero") ? "zero[N, G].cast(`float32`)" : "8");
   const auto weight = [](const char* shift) {
@@ -140,7 +141,7 @@ void define_w4a16_linear(Definition& d) {
         "(bitwise_and(weight[N, G * {each} + J].cast(`int32`) >> {}, 15).cast(`float32`) - {zero})",
         {shift});
   };
-  d.let("scale", "scale[N, G].cast(`float32`)");
+  d.let("scale", "weight_scale[N, G].cast(`float32`)");
   if (d.sample("rows") > 1) {
     d.write("sum[{R}N] +=! input[{R}U + (G * {each} + J) * 2].cast(`float32`) * (" +
             weight("U * 4") + " * {scale}) where U in 2, J in {each}");
@@ -177,8 +178,9 @@ std::vector<Schema> quantization_operators() {
        row_classes()},
       {"w4a16_linear",
        define_w4a16_linear,
-       {tensor("input", "* ."), tensor("weight", "columns ."), tensor("scale", "columns groups"),
-        tensor("zero", "columns groups").optional(), bias, activation},
+       {tensor("input", "* ."), tensor("weight", "columns ."),
+        tensor("weight_scale", "columns groups"), tensor("zero", "columns groups").optional(), bias,
+        activation},
        kRows,
        row_classes()},
   };

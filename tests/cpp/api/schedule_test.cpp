@@ -77,8 +77,8 @@ TEST(Schedule, TakesStepsAndReplaysThem) {
   Schedule again(scaled_product());
   trace.apply_to_schedule(again);
   EXPECT_TRUE(structural_equal(again.func(), sch.func()));
-  EXPECT_EQ(trace.decision(1), Decision(std::vector<int64_t>{4, 2}));
-  EXPECT_EQ(trace.decision(0), std::nullopt);
+  EXPECT_EQ(trace.get_decision(1), Decision(std::vector<int64_t>{4, 2}));
+  EXPECT_EQ(trace.get_decision(0), std::nullopt);
   Schedule wider(scaled_product());
   trace.with_decision(3, 1).apply_to_schedule(wider);
   EXPECT_TRUE(shows(wider, "T.vectorized(8"));

@@ -10,7 +10,6 @@ from einforge.torch._lowering.indexing import (
     Index,
     flat,
     position,
-    refine,
     regroup_digits,
     regroup_factors,
     resized,
@@ -176,9 +175,3 @@ def _repeat(call: Call, x: Value, counts: Sequence[Size]) -> Value:
     spaced = reshape(x, [size for own in shape for size in (1, own)])
     tiled = expand(spaced, [size for pair in zip(counts, shape, strict=True) for size in pair])
     return reshape(tiled, call.shape)
-
-
-def in_groups(x: Value, d: int, groups: Size, size: Size) -> Value:
-    """`x`, whose dimension `d` is cut between `groups` runs of `size`."""
-    cut = refine(x.dims[d], (*whole(groups), *whole(size)))
-    return Value(replaced(x.dims, d, cut), x.dtype, x.at)

@@ -124,8 +124,18 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
 CUresult cuCtxPushCurrent(CUcontext) { return give(&contexts, contexts + 1); }
 CUresult cuCtxSetCurrent(CUcontext) { return give(&contexts, 1); }
 CUresult cuCtxPopCurrent(CUcontext*) { return give(&contexts, contexts - 1); }
-CUresult cuCtxSynchronize() { return lacks_context() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
-CUresult cuStreamSynchronize(CUstream) { return cuCtxSynchronize(); }
+int mock_whole_waits = 0;
+void* mock_captured_stream = nullptr;
+CUresult cuStreamSynchronize(CUstream) {
+  return lacks_context() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+CUresult cuCtxSynchronize() {
+  ++mock_whole_waits;
+  return cuStreamSynchronize(nullptr);
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* state) {
+  return give(state, static_cast<CUstreamCaptureStatus>(stream == mock_captured_stream));
+}
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   if (lacks_context()) return CUDA_ERROR_INVALID_CONTEXT;
@@ -283,6 +293,7 @@ TWIN(hipInit, cuInit)
 TWIN(hipGetErrorString, nvrtcGetErrorString)
 TWIN(hipGetDeviceCount, cuDeviceGetCount)
 TWIN(hipDeviceSynchronize, cuCtxSynchronize)
+TWIN(hipStreamIsCapturing, cuStreamIsCapturing)
 TWIN(hipStreamSynchronize, cuStreamSynchronize)
 TWIN(hipMalloc, cuMemAlloc_v2)
 TWIN(hipFree, cuMemFree_v2)
