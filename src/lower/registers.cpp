@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "ir/traverse.h"
 #include "lower/passes.h"
@@ -68,6 +69,28 @@ Exprs transpose(Exprs rows) {
   return rows;
 }
 
+/// Any lanes of any registers, with one shuffle for each register after the first.
+Expr collect_lanes(const Expr& load, const Buffer& vectors) {
+  const int lanes = vectors->type.lanes;
+  ensure(load.type().lanes == lanes, "a vector that spans registers is as wide as they are");
+  std::map<int64_t, std::vector<int>> takers;
+  for (int lane = 0; lane < lanes; ++lane) takers[lane_of(load[0], lane) / lanes].push_back(lane);
+  Expr collected;
+  std::vector<int> picks(lanes);
+  for (const auto& [number, own] : takers) {
+    const Expr source = ir::load(vectors, {ir::index(number)});
+    for (const int lane : own)
+      picks[lane] = static_cast<int>(lane_of(load[0], lane) % lanes) + (collected ? lanes : 0);
+    if (!collected) {
+      collected = source;
+      continue;
+    }
+    collected = ir::shuffle({collected, source}, picks);
+    std::iota(picks.begin(), picks.end(), 0);
+  }
+  return collected;
+}
+
 class Promoter {
  public:
   explicit Promoter(const Stmt& body) {
@@ -125,8 +148,8 @@ class Promoter {
       in_place &= picks.back() == lane;
     }
     if (sources.size() == 1) return in_place ? sources[0] : ir::shuffle(sources, picks);
-    ensure(std::ssize(sources) == lanes && std::ranges::count(picks, picks[0]) == lanes,
-           "registers are read along a vector or across a square of them");
+    if (std::ssize(sources) != lanes || std::ranges::count(picks, picks[0]) != lanes)
+      return collect_lanes(load, vectors);
     Exprs& columns = transposed_[sources[0]];
     if (columns.empty()) columns = transpose(sources);
     return columns[picks[0]];

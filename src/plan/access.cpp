@@ -81,6 +81,13 @@ int64_t panel_width(const graph::Stage& stage, const Expr& var) {
   return width;
 }
 
+bool is_interleaved(const graph::Stage& stage, int axis) {
+  constexpr int64_t kMostRows = 4;
+  if (stage.kind != graph::StageKind::Map || axis + 2 != std::ssize(stage.axes)) return false;
+  const int64_t rows = ir::as_int(stage.axes.back().end).value_or(0);
+  return rows > 1 && rows <= kMostRows;
+}
+
 bool may_reorder_inner(const graph::Stage& stage) {
   return stage.kind == graph::StageKind::Reduce &&
          stage.reducer.kind != graph::ReducerKind::Ordered;

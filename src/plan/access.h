@@ -38,4 +38,7 @@ bool can_vectorize_inner(const graph::Stage& stage, const graph::Axis& axis);
 
 bool has_opaque_values(const graph::Stage& stage);
 
+/// Whether a map has only a short axis after `axis`, so that shuffles make whole vectors to store.
+bool is_interleaved(const graph::Stage& stage, int axis);
+
 }  // namespace einforge::plan

@@ -35,20 +35,45 @@ class TileLoops {
       step = int64_t{registers.lanes} * registers.vectors;
       tail = Tail::Masked;
     }
-    return cover(axis->name, context_.box.at(axis), step, tail, registers.lanes, context_.facts,
-                 [&](const Piece& piece) {
-                   TileShape shape = outer;
-                   if (is_vector) {
-                     shape.set_vector(axis, piece, registers.lanes,
-                                      ceil_div(piece.capacity, registers.lanes));
-                   } else {
-                     shape.add_row(axis, piece);
-                   }
-                   return emit(depth + 1, shape);
-                 });
+    const PieceFn body = [&](const Piece& piece) {
+      TileShape shape = outer;
+      if (is_vector) {
+        shape.set_vector(axis, piece, registers.lanes, ceil_div(piece.capacity, registers.lanes));
+      } else {
+        shape.add_row(axis, piece);
+      }
+      return emit(depth + 1, shape);
+    };
+    const auto cover_range = [&](const arith::Range& range) {
+      return cover(axis->name, range, step, tail, registers.lanes, context_.facts, body);
+    };
+    const arith::Range& whole = context_.box.at(axis);
+    const int64_t period = is_vector ? awkward_period(axis, whole) : 0;
+    if (period == 0) return cover_range(whole);
+    return cover(axis->name + ".period", whole, period, Tail::Singles, 1, context_.facts,
+                 [&](const Piece& piece) { return cover_range(piece.range()); });
   }
 
  private:
+  /// A divisor of `axis` that vectors would straddle, or 0. Within one period the quotient stands
+  /// still and the remainder runs, so nothing has to be gathered.
+  [[nodiscard]] int64_t awkward_period(const Expr& axis, const arith::Range& range) const {
+    const int lanes = context_.registers.lanes;
+    const auto divides = [&](int64_t period, const Expr& e) {
+      return ir::is_const(context_.facts(ir::floor_mod(e, period)), 0);
+    };
+    for (const ir::Op op : {ir::Op::FloorMod, ir::Op::FloorDiv}) {
+      for (const Expr& e : ir::collect(context_.stage.exprs(), op)) {
+        const int64_t period = e[0] == axis ? ir::as_int(e[1]).value_or(0) : 0;
+        if (2 * period > lanes && period > 4 && period % lanes != 0 && lanes > 1 &&
+            divides(period, range.first) && divides(period, range.extent())) {
+          return period;
+        }
+      }
+    }
+    return 0;
+  }
+
   Stmt emit_interior_and_edges(const TileShape& shape) {
     if (usual_.empty()) return emit_body(context_.stage, shape);
     const Interior interior =
@@ -97,7 +122,8 @@ class MapTile {
     }
     // All loads come before the first store, so that rows can share them.
     // Cases are too many to wait in registers.
-    const bool stores_at_once = case_axis(stage).has_value();
+    const bool interleaves = can_interleave();
+    const bool stores_at_once = case_axis(stage).has_value() && !interleaves;
     ir::Stmts compute;
     ir::Stmts write;
     const ir::Exprs values = shape_.at_point(results_);
@@ -105,18 +131,56 @@ class MapTile {
       scratch_.push_back(
           shape_.make_registers(stage.outputs[i]->name + ".value", values[i].type()));
       compute.push_back(ir::store(scratch_.back(), {shape_.slot()}, values[i]));
+      if (interleaves) {
+        write.push_back(store_interleaved(stage.outputs[i], scratch_.back()));
+        continue;
+      }
       (stores_at_once ? compute : write)
           .push_back(ir::store(stage.outputs[i], shape_.at_point(stage.written_indices()),
                                ir::load(scratch_.back(), {shape_.slot()})));
     }
     steps_.push_back(shape_.each_point(ir::seq(compute)));
-    steps_.push_back(shape_.each_point(ir::seq(write)));
+    steps_.push_back(interleaves ? ir::seq(write) : shape_.each_point(ir::seq(write)));
     Stmt body = ir::seq(steps_);
     for (const ir::Buffer& buffer : scratch_) body = ir::allocate(buffer, body);
     return body;
   }
 
  private:
+  /// Whether the tile's rows are all of a short last axis, and its lanes run along the one before.
+  [[nodiscard]] bool can_interleave() const {
+    const RegisterTile& tile = context_.registers;
+    const int last = static_cast<int>(context_.stage.axes.size()) - 1;
+    if (tile.lanes < 4 || tile.rows.size() != 1 || tile.rows[0].axis != last ||
+        tile.vector_axis != last - 1 || shape_.has_idle_lanes()) {
+      return false;
+    }
+    const graph::Axis& row = context_.stage.axes[last];
+    return is_interleaved(context_.stage, tile.vector_axis) &&
+           context_.facts(shape_.box().at(row.var).extent()) == row.end;
+  }
+
+  /// Writes whole vectors, whose lanes are shuffled together from the rows' registers.
+  [[nodiscard]] Stmt store_interleaved(const ir::Buffer& output, const ir::Buffer& values) const {
+    const int lanes = context_.registers.lanes;
+    const int64_t rows = *ir::as_int(context_.stage.axes.back().end);
+    const Expr vector = ir::var("vector");
+    const Expr lane = ir::var("lane");
+    const Expr along = ir::floor_div((vector * lanes) + lane, rows);
+    const Expr row = ir::floor_mod((vector * lanes) + lane, rows);
+    ir::Exprs place;
+    for (const graph::Axis& axis : context_.stage.axes)
+      place.push_back(shape_.box().at(axis.var).first);
+    place[place.size() - 2] = place[place.size() - 2] + along;
+    place.back() = row;
+    const Stmt store =
+        ir::store(output, place, ir::load(values, {(row * shape_.vector_lanes()) + along}));
+    return ir::loop(
+        vector, ir::index(0), ir::index(rows * shape_.vector_lanes() / lanes),
+        ir::LoopKind::Unrolled,
+        ir::loop(lane, ir::index(0), ir::index(lanes), ir::LoopKind::Vectorized, store));
+  }
+
   /// Computes parts in a tile whose lanes run along `row_axis`, and reads its registers crosswise.
   void transpose_parts(const Expr& lane_axis, const Expr& row_axis) {
     const int lanes = context_.registers.lanes;

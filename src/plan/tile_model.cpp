@@ -146,6 +146,9 @@ double access_cost(const graph::Graph& graph, const Expr& load, const Expr& var,
 double store_cost(const Target& target, const Stage& stage, const Expr& var, int lanes) {
   const Expr written = ir::load(stage.outputs[0], stage.written_indices());
   const int64_t stride = stride_of(target.graph, written, var).value_or(0);
+  const auto axis = std::ranges::find(stage.axes, var, &graph::Axis::var);
+  if (lanes >= 4 && is_interleaved(stage, static_cast<int>(axis - stage.axes.begin())))
+    return static_cast<double>(stride);
   if (stride < 1 || stride > target.machine.max_store_stride()) return 2.5 * lanes;
   return stride == 1 ? 1 : 1.5 * static_cast<double>(stride);
 }

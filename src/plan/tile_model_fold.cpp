@@ -306,6 +306,11 @@ class FoldModel {
         return true;
       }
       double cost = is_packed ? 1 : access_cost(graph_, e, var(vector), lanes_);
+      // A copy keeps its source's layout, and may be as awkward to read.
+      if (vector >= spatial_ && std::ranges::count(choice.copies, e) > 0 &&
+          widest_stride(graph_, {e}, var(vector)) > Machine::kMaxShuffledStride) {
+        cost = 2.0 * lanes_;
+      }
       // The taps of a window are unaligned, and most cross a cache line.
       if (!is_packed && vector < spatial_ && is_window(e, vector)) cost *= 2;
       work.loads[set] += cost;

@@ -173,3 +173,25 @@ def test_lanes_that_a_guard_turns_off_are_not_zero_over_zero(dtype, width):
     term = f"a[D, A, B] * (a[D, A, B + 2] / b[D, A, B + 2]).when([B + 2 < {width}], 0)"
     got = einforge.compile(f"y[D] +=! {term}", {"a": a, "b": a})(a, a)
     assert (got == 5 * (width - 2)).all()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_planes_are_interleaved(dtype, channels):
+    x = (np.arange(channels * 3 * 1003) % 251).astype(dtype).reshape(channels, 3, 1003)
+    kernel = einforge.compile("y[H, W, C] = x[C, H, W]", {"x": x})
+    np.testing.assert_array_equal(kernel(x), x.transpose(1, 2, 0))
+    wider = np.zeros((3, 1003, 5), dtype)
+    kernel(x, out=wider[..., :channels])
+    np.testing.assert_array_equal(wider[..., :channels], x.transpose(1, 2, 0))
+    assert not wider[..., channels:].any()
+
+
+@pytest.mark.parametrize("period", [5, 12, 23, 70])
+def test_quotients_and_remainders_along_the_vectors(period):
+    a, b = normal(9, 13), normal(3, period)
+    term = f"a[R // 3, C // {period}] * b[R % 3, C % {period}]"
+    kernel = einforge.compile(
+        f"y[R, C] = {term} where R in 27, C in {13 * period}", {"a": a, "b": b}
+    )
+    np.testing.assert_array_equal(kernel(a, b), np.kron(a, b))
