@@ -386,7 +386,7 @@ class Generator:
         weights = self.at(self.new_input(taps, self.usual_dtype), taps)
         kept = self.some([slid, feature, batch], 4)
         term = self.combine("*", patch, weights)
-        if term.is_float and (self.sizes["K"], stride) == (3, 1) and self.sizes[channel] > 1:
+        if term.is_float and (self.sizes["K"], stride) == (3, 1):
             term = term.inexact(8)  # Winograd's method rounds, even on whole numbers.
         self.total(kept, term, [channel, "K"])
 
