@@ -189,6 +189,11 @@ std::string cell_of(const Json& value) {
   return value.is_string() ? value.get<std::string>() : dump(value);
 }
 
+/// Either format, by the contents. An error starts with `origin`, and names the row and its field.
+Results parse_results(const std::string& text, const std::string& origin) {
+  return trim(text).find_first_of("{[") == 0 ? from_json(text, origin) : from_csv(text, origin);
+}
+
 }  // namespace
 
 Host Host::current() {
@@ -239,10 +244,6 @@ std::string to_csv(const Results& results) {
   std::string text = line_of({}, true);
   for (const Row& row : results.rows) text += line_of(row, false);
   return text;
-}
-
-Results parse_results(const std::string& text, const std::string& origin) {
-  return trim(text).find_first_of("{[") == 0 ? from_json(text, origin) : from_csv(text, origin);
 }
 
 Results read_results(const std::filesystem::path& path) {

@@ -55,8 +55,6 @@ struct Results {
 std::string to_json(const Results& results);
 std::string to_csv(const Results& results);
 
-/// Either format, by the contents. An error starts with `origin`, and names the row and its field.
-Results parse_results(const std::string& text, const std::string& origin);
 Results read_results(const std::filesystem::path& path);
 
 /// Each row's name, with the parameters that tell it from the others of that name.

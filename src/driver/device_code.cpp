@@ -68,8 +68,7 @@ Movers::Entry make_mover(const DeviceTarget& target) {
           std::make_unique<runtime::Mover>(runtime::DeviceContext::of(target.device), build)};
 }
 
-}  // namespace
-
+/// What Backend::compile() makes of the source, from the cache if it is there.
 std::string compile_for_device(const device::Backend& backend, const device::Source& source,
                                const device::Profile& profile) {
   const PassTimer timer("compile for the device");
@@ -90,8 +89,10 @@ std::string compile_for_device(const device::Backend& backend, const device::Sou
   return binary;
 }
 
+/// Prints and compiles. Without a device nothing is loaded, and without a compiler besides, it only
+/// prints.
 runtime::LoadedProgram load_program(const DeviceTarget& target, ir::DeviceProgram program,
-                                    const externs::Callees& known) {
+                                    const externs::Callees& known = {}) {
   runtime::LoadedProgram loaded{.program = std::move(program), .callees = known};
   if (loaded.program.functions.empty()) return loaded;
   const device::Backend& backend = *target.backend;
@@ -112,6 +113,8 @@ runtime::LoadedProgram load_program(const DeviceTarget& target, ir::DeviceProgra
   loaded.module = target.device->load(source, binary);
   return loaded;
 }
+
+}  // namespace
 
 runtime::LoadedProgram load_job(const DeviceTarget& target, const DeviceJob& job,
                                 lower::Indices indices) {

@@ -14,15 +14,6 @@
 
 namespace einforge::driver {
 
-/// What Backend::compile() makes of the source, from the cache if it is there.
-std::string compile_for_device(const device::Backend& backend, const device::Source& source,
-                               const device::Profile& profile);
-
-/// Prints and compiles. Without a device nothing is loaded, and without a compiler besides, it only
-/// prints.
-runtime::LoadedProgram load_program(const DeviceTarget& target, ir::DeviceProgram program,
-                                    const externs::Callees& known = {});
-
 /// A Module, and what its arguments and variables are.
 struct DeviceJob {
   ir::Module module;

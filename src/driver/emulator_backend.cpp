@@ -7,15 +7,12 @@
 #include "einforge/profile.h"
 #include "interpreter/loops/module.h"
 #include "ir/threads.h"
+#include "lower/linking.h"
 #include "runtime/memory.h"
 #include "runtime/view.h"
 
 namespace einforge::driver {
 namespace {
-
-ir::Expr bytes_of(const ir::Buffer& buffer) {
-  return ir::element_count(buffer) * buffer->type.bytes();
-}
 
 class Emulated final : public runtime::Executable {
  public:
@@ -24,7 +21,8 @@ class Emulated final : public runtime::Executable {
                      blueprint.machine.gpu ? blueprint.machine.gpu->warp_size : ir::kWarpSize,
                      blueprint.graph.callees) {
     for (const ir::Buffer& constant : planned.module.constants) {
-      addresses_.push_back(constants_.emplace_back(ir::as_int(bytes_of(constant)).value()).data());
+      addresses_.push_back(
+          constants_.emplace_back(ir::as_int(lower::bytes_of(constant)).value()).data());
     }
     for (size_t i = 0; i < constants.size(); ++i) {
       DLTensor copy = constants[i];
@@ -62,7 +60,7 @@ int64_t scratch_bytes(const Planned& planned) {
     if (buffer->scope == ir::Scope::Global && buffer->memory == "global" &&
         std::ranges::count(module.arguments, buffer) == 0 &&
         std::ranges::count(module.constants, buffer) == 0) {
-      total += value_of(bytes_of(buffer)).value_or(0);
+      total += value_of(lower::bytes_of(buffer)).value_or(0);
     }
   }
   return total;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "server/refusal.h"
 #include "support/ascii.h"
@@ -105,9 +106,12 @@ std::optional<int64_t> Fields::whole(const char* field, int64_t least, int64_t m
   const Json* found = find(field, &Json::is_number, expected);
   if (found == nullptr) return std::nullopt;
   const auto value = found->get<double>();
-  if (value != std::trunc(value) || value < static_cast<double>(least) ||
+  // A double would round the largest integers down to the limit.
+  const bool is_past =
+      found->is_number_unsigned() && std::cmp_greater(found->get<uint64_t>(), most);
+  if (is_past || value != std::trunc(value) || value < static_cast<double>(least) ||
       value > static_cast<double>(most)) {
-    refuse(400, path_of(field), "expected {}, got {}", expected, value);
+    refuse(400, path_of(field), "expected {}, got {}", expected, found->dump());
   }
   return static_cast<int64_t>(value);
 }

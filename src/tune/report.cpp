@@ -12,11 +12,16 @@ Json to_json(const Progress& progress) {
           {"model_seconds", progress.model_seconds}};
 }
 
+namespace {
+
+/// Refuses a field that is of the wrong type.
 Progress progress_from_json(const Json& fields) {
   return {json_field<int64_t>(fields, "trials", 0), json_field(fields, "elapsed", 0.0),
           json_field(fields, "fraction", 0.0), json_field(fields, "seconds", 0.0),
           json_field(fields, "model_seconds", 0.0)};
 }
+
+}  // namespace
 
 Json to_json(const Report& report) {
   Json curve = Json::array();

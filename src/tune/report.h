@@ -19,8 +19,6 @@ struct Report {
 };
 
 Json to_json(const Progress& progress);
-/// Refuses a field that is of the wrong type.
-Progress progress_from_json(const Json& fields);
 
 Json to_json(const Report& report);
 Report report_from_json(const Json& fields);

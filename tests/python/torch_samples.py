@@ -100,7 +100,7 @@ def compare(op, sample, is_dynamic, trains):
             raise NotTraced from error
         try:
             got = outcome(traced(function, is_dynamic, watched), tensors, trains)
-            assert_close(got, want)
+            assert_close_or_truer(got, want, function, tensors, trains)
         except Exception as error:
             if not reached:
                 raise NotTraced from error
@@ -111,6 +111,16 @@ def compare(op, sample, is_dynamic, trains):
                 raise NotTraced from error
             raise
     return bool(report(clear=True).programs)
+
+
+def assert_close_or_truer(got, want, function, tensors, trains):
+    """Where eager's own steps round or overflow, its result in float64 decides."""
+    try:
+        assert_close(got, want)
+    except AssertionError:
+        wide = [x.double() if x.is_floating_point() else x for x in tensors]
+        exact = outcome(function, wide, trains)
+        assert_close(got, [x.to(like.dtype) for x, like in zip(exact, want, strict=True)])
 
 
 def assert_close(got, want):
