@@ -330,6 +330,17 @@ def test_bad_options(options, message):
     assert isinstance(caught.value.inner_exception, einforge.Error)
 
 
+def test_a_size_as_a_position_is_not_summed_over():
+    def model(x, other):
+        return x.narrow(1, other.shape[0], 1).sum(), x.select(1, other.shape[0]).sum()
+
+    run = torch.compile(model, backend="einforge", dynamic=True)
+    for position in 3, 4:
+        arguments = torch.randn(5, 7), torch.zeros(position)
+        assert_close(run(*arguments), model(*arguments))
+    assert not report().fallbacks
+
+
 @needs_gpu
 def test_work_goes_to_the_current_stream():
     run, x = compiled(lambda x: x.softmax(1) * 2), torch.zeros(64, 64, device="cuda")

@@ -74,7 +74,7 @@ class Statement:
                 regroup_digits(index, [factor.extent for factor in dim]) if dim[1:] else [index]
                 for index, dim in zip(indices, dims, strict=True)
             ]
-            return f"{name}[{', '.join(flat(parts[d][k]) for d, k in places)}]"
+            return f"{name}[{', '.join(_subscript(parts[d][k]) for d, k in places)}]"
 
         return Value([_varying(dim) for dim in dims], dtype, at)
 
@@ -92,6 +92,12 @@ class Statement:
         where = f" where {', '.join(self._ranges)}" if self._ranges else ""
         points = self._program.sizes.sample(product(self._extents))
         self._program.lines.append(Line(tensor, text + where, points))
+
+
+def _subscript(index: Index) -> str:
+    """A size that stood alone there would be taken for an axis."""
+    text = flat(index)
+    return f"max({text}, 0)" if re.fullmatch(r"[^A-Za-z]*n\d+[^A-Za-z]*", text) else text
 
 
 def _varying(dim: Dim) -> Dim:
@@ -128,7 +134,8 @@ class Program:
             dims[d] = whole(shape[d], 0)
 
         def at(indices: Sequence[Index]) -> str:
-            return f"{name}[{', '.join('0' if d in uniform else flat(indices[d]) for d in order)}]"
+            subscripts = ("0" if d in uniform else _subscript(indices[d]) for d in order)
+            return f"{name}[{', '.join(subscripts)}]"
 
         return name, Value(dims, dtype, at, is_checked=not uniform)
 
