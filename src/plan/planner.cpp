@@ -172,9 +172,10 @@ class Planner {
       tasks *= static_cast<double>(ceil_div(extents[axis], unit));
     }
     const double threads = std::max(machine_.threads, 2);
-    // Threads that shared out a few outputs would each pack the whole of a long operand.
+    // Threads that shared out a few outputs would each pack the whole of a long operand. That is
+    // better than losing AMX, which cannot take blocks.
     const bool repeats_packing =
-        choice.pack_cycles > 0.1 * choice.cycles &&
+        !choose_amx(target_, stage) && choice.pack_cycles > 0.1 * choice.cycles &&
         graph::sample_bytes(graph_, stage.outputs[0]) <= static_cast<double>(machine_.l1_bytes) &&
         static_cast<double>(extents[stage.axes.size()]) >= 4096 * threads;
     const bool is_wide = !repeats_packing && (tasks >= 4 * threads ||

@@ -70,3 +70,11 @@ def test_a_function_that_is_not_lifted_is_interpreted():
     a, b = whole_numbers(32), blank(32)
     tir.build(function(body, A=a, B=b), backend="emulator")(a, b)
     assert_array_equal(b, a[np.arange(32) ^ 1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_ordered_fold_of_one_point_beside_a_long_sum():
+    program = "t[] +=! x[I]; y[] fdim=! t[] * -2.0 where D in 1"
+    x = np.ones(700, "float32")
+    want = einforge.compile(program, {"x": x}, backend="interpreter")(x)
+    assert einforge.compile(program, {"x": x}, backend="emulator")(x) == want

@@ -15,6 +15,7 @@ from real_gpu import needs_gpu
 
 import einforge
 
+pytestmark = pytest.mark.filterwarnings("error:.*please report", "ignore:.*feeds float64")
 SEEDS = range(*map(int, os.environ.get("RANDOM_PROGRAMS", "150").split(":")))
 DEVICE_SEEDS = range(*map(int, os.environ.get("RANDOM_DEVICE_PROGRAMS", "48").split(":")))
 ISAS = host_isas()
@@ -78,7 +79,6 @@ def results(program, backend, expected, seed):
     return as_tuple(kernel(*inputs.values(), out=outputs))
 
 
-@pytest.mark.filterwarnings("ignore:.*feeds float64")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_compiled_code_agrees_with_the_reference(seed, monkeypatch):
     dice = random.Random(-seed)
@@ -87,7 +87,6 @@ def test_compiled_code_agrees_with_the_reference(seed, monkeypatch):
     compare(seed, "cpu")
 
 
-@pytest.mark.filterwarnings("ignore:.*feeds float64")
 @pytest.mark.parametrize("seed", DEVICE_SEEDS)
 def test_devices_agree_with_the_reference(seed, monkeypatch):
     backend, hardware = DEVICES[seed % len(DEVICES)]
@@ -96,14 +95,15 @@ def test_devices_agree_with_the_reference(seed, monkeypatch):
 
 
 @needs_gpu
-@pytest.mark.filterwarnings("ignore:.*feeds float64")
 @pytest.mark.parametrize("seed", DEVICE_SEEDS)
 def test_cuda_agrees_with_the_reference(seed):
-    compare(seed, "cuda")
+    compare(seed, "cuda", can_collide=False)
 
 
-def compare(seed, backend):
+def compare(seed, backend, can_collide=True):
     program = random_program(seed)
+    if not can_collide:  # On a GPU, any of the assignments to one element may be the last.
+        program.statements = [line.replace(" =. ", " >=. ") for line in program.statements]
     print(program)
     expected = as_tuple(compiled(program, "interpreter")(*map(np.copy, program.inputs.values())))
     actual = results(program, backend, expected, seed)

@@ -152,6 +152,7 @@ RowShape model_rows(const graph::Graph& graph, const std::vector<RowMember>& mem
     shape.length = std::max(shape.length, count_of(graph::sample_extents(graph, stage), others));
     const bool is_regular = is_rectangular(stage);
     shape.has_fixed_length &= !is_regular || ir::as_int(Run(stage, others).count()).has_value();
+    shape.may_share &= stage.kind != StageKind::Reduce || may_reorder_inner(stage);
     if (stage.inner.empty()) continue;
     shape.may_share &= stage.kind != StageKind::Update &&
                        stage.reducer.kind != graph::ReducerKind::Ordered &&
