@@ -22,6 +22,8 @@ namespace {
 using graph::Stage;
 using graph::StageKind;
 
+constexpr double kAmxGain = 4;  ///< Over vectors.
+
 bool is_extern(const Stage& stage) { return stage.kind == StageKind::Extern; }
 
 /// Whether all that `stage` usually does is compute its results.
@@ -172,10 +174,11 @@ class Planner {
       tasks *= static_cast<double>(ceil_div(extents[axis], unit));
     }
     const double threads = std::max(machine_.threads, 2);
-    // Threads that shared out a few outputs would each pack the whole of a long operand. That is
-    // better than losing AMX, which cannot take blocks.
+    // AMX cannot take blocks, and is worth several threads.
+    if (choose_amx(target_, stage) && tasks * kAmxGain >= threads) return;
+    // Threads that shared out a few outputs would each pack the whole of a long operand.
     const bool repeats_packing =
-        !choose_amx(target_, stage) && choice.pack_cycles > 0.1 * choice.cycles &&
+        choice.pack_cycles > 0.1 * choice.cycles &&
         graph::sample_bytes(graph_, stage.outputs[0]) <= static_cast<double>(machine_.l1_bytes) &&
         static_cast<double>(extents[stage.axes.size()]) >= 4096 * threads;
     const bool is_wide = !repeats_packing && (tasks >= 4 * threads ||
@@ -249,14 +252,13 @@ class Planner {
 
   /// Its operands are always packed: the rows whole, and the columns in panels.
   void tile_for_amx(const std::string& name, const AmxChoice& amx) {
-    constexpr double kGainOverVectors = 4;
     if (const std::string bias = rewrite(amx.dot); !bias.empty()) tile_fold(bias);
     const TileChoice vectors = estimate_fold_tile(target_, stage_named(graph_, name));
     const RegisterTile& tile = amx.registers;
     pack(name, amx_operands(stage_named(graph_, name), tile).first, {tile.rows[0].axis, 1});
     panel_readers_[pack(name, amx_operands(stage_named(graph_, name), tile).second,
                         {tile.vector_axis, int64_t{tile.lanes} * tile.vectors})] = name;
-    choices_[name] = {tile, vectors.cycles / kGainOverVectors, vectors.pack_cycles};
+    choices_[name] = {tile, vectors.cycles / kAmxGain, vectors.pack_cycles};
   }
 
   void tile_fold(std::string name) {
