@@ -38,7 +38,7 @@ def traced(case, **options):
 
 
 def test_every_operator_has_a_case():
-    others = {"KVCache", "PagedKVCache", "Layout", "QuantizedLinear"}
+    others = {"ContiguousKVCache", "PagedKVCache", "Layout", "QuantizedLinear"}
     assert {name.split("-")[0] for name in CASES} == set(ops.__all__) - others
 
 
