@@ -38,7 +38,7 @@ sanitize: install-test
 	tools/install-packages.sh sanitize
 	cmake --workflow --preset sanitize
 
-tsan: export TSAN_OPTIONS := halt_on_error=1
+tsan: export TSAN_OPTIONS := halt_on_error=1 handle_segv=0
 tsan: install-test
 	cmake --preset tsan
 	cmake --build build/tsan --target test_runtime einforge_command
