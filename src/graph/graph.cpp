@@ -146,15 +146,15 @@ std::optional<size_t> Graph::updated_input(const ir::Buffer& buffer) const {
 }
 
 std::string Graph::fresh_name(const std::string& hint) const {
-  const auto is_taken = [&](const std::string& name) {
-    const auto has_name = [&](const ir::Buffer& buffer) { return buffer->name == name; };
-    return std::ranges::any_of(inputs, has_name, &Port::buffer) ||
-           std::ranges::any_of(constants, has_name, &Port::buffer) ||
-           std::ranges::any_of(
-               stages, [&](const Stage& s) { return std::ranges::any_of(s.outputs, has_name); });
+  std::unordered_set<std::string_view> taken;
+  const auto note = [&](const ir::Buffer& buffer) {
+    if (buffer->name.starts_with(hint)) taken.insert(buffer->name);
   };
+  std::ranges::for_each(inputs, note, &Port::buffer);
+  std::ranges::for_each(constants, note, &Port::buffer);
+  for (const Stage& stage : stages) std::ranges::for_each(stage.outputs, note);
   std::string name = hint;
-  for (int n = 2; is_taken(name); ++n) name = hint + std::to_string(n);
+  for (int n = 2; taken.contains(name); ++n) name = hint + std::to_string(n);
   return name;
 }
 
