@@ -49,8 +49,8 @@ struct Profile {
   ///   shuffle          Reading a register of another lane of the warp.
   ///   atomic.float32   An atomic sum of that type. Likewise atomic.float64, and atomic.int64.
   ///   simd             It is a CPU: threads take turns, and arithmetic is on vectors.
-  ///   cp.async, ldmatrix, wmma, mma.float16, mma.bfloat16, mma.int8, wgmma    NVIDIA's
-  ///   instructions. mfma.float16, mfma.bfloat16, mfma.int8, mfma.int8x8              AMD's.
+  ///   cp.async, ldmatrix, wmma, mma.float16, mma.bfloat16, mma.int8, wgmma    NVIDIA's.
+  ///   mfma.float16, mfma.bfloat16, mfma.int8, mfma.int8x8                     AMD's.
   std::set<std::string, std::less<>> features;
 
   [[nodiscard]] bool has(std::string_view feature) const { return features.contains(feature); }
