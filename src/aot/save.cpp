@@ -75,12 +75,6 @@ std::vector<ObjectFile> objects_of(const Library& library, Interface interface) 
   return objects;
 }
 
-void write_whole(const fs::path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
 /// The C compiler, which knows where the C library and its start-up files are.
 fs::path find_linker(const Machine& target) {
   const std::string_view architecture = codegen::architecture_of(target);
@@ -106,12 +100,12 @@ std::string link_shared(const Library& library) {
   const TemporaryFolder folder;
   const fs::path result = folder.path() / "library.so";
   const fs::path exports = folder.path() / "exports.map";
-  write_whole(exports, "{ global: __tvm_ffi_*; local: *; };\n");
+  write_scratch_file(exports, "{ global: __tvm_ffi_*; local: *; };\n");
   std::vector<std::string> command{linker, "-shared",  "-o",
                                    result, "-Xlinker", "--version-script=" + exports.string()};
   for (const ObjectFile& object : objects_of(library, define_ffi_interface)) {
     command.push_back(folder.path() / fmt::format("{}.o", command.size()));
-    write_whole(command.back(), object.bytes);
+    write_scratch_file(command.back(), object.bytes);
   }
   command.insert(command.end(), {"-lm", "-ldl", "-pthread"});
   const Finished finished = run_program(command);

@@ -11,6 +11,8 @@
 
 #include "bench/table.h"
 #include "support/error.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace einforge::bench {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "bench/params.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace einforge::bench {

@@ -4,13 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "support/text.h"
 
 namespace einforge::bench {
 
@@ -39,15 +35,6 @@ inline std::string describe(std::string name, const Params& params) {
 inline std::string identity_of(const std::string& name, Params params) {
   std::ranges::sort(params);
   return describe(name, params);
-}
-
-template <class Number>
-std::optional<Number> to_number(std::string_view text) {
-  text = trim(text);
-  Number value{};
-  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (problem != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
 }
 
 }  // namespace einforge::bench

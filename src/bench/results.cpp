@@ -20,6 +20,8 @@
 #include "driver/version.h"
 #include "support/error.h"
 #include "support/median.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace einforge::bench {
 namespace {

@@ -12,6 +12,7 @@
 #include "runtime/dtype.h"
 #include "runtime/view.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/settings.h"
 #include "tune/tune.h"
 

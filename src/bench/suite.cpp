@@ -14,8 +14,10 @@
 #include "bench/suite_file.h"
 #include "codegen/host.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/settings.h"
 #include "support/suggest.h"
+#include "support/text.h"
 
 namespace einforge::bench {
 namespace {

@@ -10,7 +10,9 @@
 #include "frontend/limits.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/numbers.h"
 #include "support/suggest.h"
+#include "support/text.h"
 
 namespace einforge::bench {
 namespace {

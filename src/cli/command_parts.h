@@ -9,13 +9,14 @@
 #include <memory>
 
 #include "cli/subcommands.h"
+#include "support/numbers.h"
 
 namespace einforge::cli {
 
 /// CLI::Range lets NaN through.
 inline CLI::Validator between(double least, double most) {
   return {[=](const std::string& text) {
-            const double value = parse_number<double>(text).value_or(NAN);
+            const double value = to_number<double>(text).value_or(NAN);
             if (value >= least && value <= most) return std::string();
             return fmt::format("expected a number from {} to {}, but it is '{}'", least, most,
                                text);

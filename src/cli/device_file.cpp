@@ -11,6 +11,7 @@
 #include "runtime/device_tensor.h"
 #include "runtime/dtype.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/settings.h"
 
 namespace einforge::cli {
@@ -153,9 +154,9 @@ std::unique_ptr<Subject> subject_of(const KernelFile& file, const driver::Device
 uint64_t bits_of_value(const TensorType& tensor, std::string_view number) {
   uint64_t bits = 0;
   if (tensor.type.is_float()) {
-    runtime::store_real(tensor.type, &bits, parse_number<double>(number).value());
+    runtime::store_real(tensor.type, &bits, to_number<double>(number).value());
   } else {
-    runtime::store_integer(tensor.type, &bits, parse_number<int64_t>(number).value());
+    runtime::store_integer(tensor.type, &bits, to_number<int64_t>(number).value());
   }
   return bits;
 }

@@ -17,6 +17,7 @@
 #include "runtime/view.h"
 #include "support/error.h"
 #include "support/log.h"
+#include "support/numbers.h"
 
 namespace einforge::cli {
 namespace {
@@ -92,12 +93,12 @@ Evaluation::Evaluation(const Variables& variables, bool debug)
       dumps(variables.dumps.whole_number(0, 10000).value_or(0)) {
   if (!fs::is_directory(value_path)) variables.value_path.refuse("a folder");
   for (const std::string& sum : split_at_commas(variables.result.text().value_or(""))) {
-    const auto value = parse_number<double>(sum);
+    const auto value = to_number<double>(sum);
     if (!value) variables.result.refuse("numbers with commas between");
     checksums.push_back(*value);
   }
   if (const auto text = variables.timeout.text()) {
-    timeout = parse_number<double>(*text);
+    timeout = to_number<double>(*text);
     if (!timeout || !(*timeout > 0)) variables.timeout.refuse("a number of seconds above 0");
     if (std::isinf(*timeout)) timeout.reset();
   }

@@ -16,6 +16,7 @@
 #include "runtime/view.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace einforge::cli {
@@ -153,7 +154,7 @@ class Reader {
     if (!is_of_grid && !axis.starts_with("__rank__")) return;
     const int least = is_block ? 0 : 1;
     const auto extent =
-        accept(comment, axis) && accept(comment, "=") ? parse_number<int>(comment) : std::nullopt;
+        accept(comment, axis) && accept(comment, "=") ? to_number<int>(comment) : std::nullopt;
     if (!extent || *extent < least) {
       fail("expected `{} = N`, with a whole number of {} or more", is_of_grid ? axis : "__rank__",
            least);
@@ -170,7 +171,7 @@ class Reader {
   }
 
   void read_shared_bytes(std::string_view comment) {
-    const auto bytes = parse_number<int>(comment);
+    const auto bytes = to_number<int>(comment);
     if (!bytes || *bytes < 0) fail("expected `[shared_bytes] N`, with a whole number");
     file_.kernels.back().shared_bytes = *bytes;
   }
@@ -180,7 +181,7 @@ class Reader {
     const ir::Type type = accept(comment, ":int32")   ? ir::kInt32
                           : accept(comment, ":int64") ? ir::kInt64
                                                       : ir::kHandle;
-    const auto value = accept(comment, "=") ? parse_number<int64_t>(comment) : std::nullopt;
+    const auto value = accept(comment, "=") ? to_number<int64_t>(comment) : std::nullopt;
     if (!type.is_integer() || !value || ir::wrap_to(type, *value) != *value) {
       fail("expected `[scalar] NAME:int32 = N` or the same with int64, with a number that fits");
     }
@@ -193,8 +194,8 @@ class Reader {
     const bool is_number = tensor != file_.tensors.end() && tensor->count() == 1 &&
                            (tensor->type.is_float() || tensor->type.is_integer());
     if (!is_number || !accept(comment, name) || !accept(comment, "=") ||
-        !(tensor->type.is_float() ? parse_number<double>(comment).has_value()
-                                  : parse_number<int64_t>(comment).has_value())) {
+        !(tensor->type.is_float() ? to_number<double>(comment).has_value()
+                                  : to_number<int64_t>(comment).has_value())) {
       fail("expected `[value] NAME = NUMBER`, for a tensor of one element");
     }
     file_.values[name] = comment;

@@ -1,21 +1,12 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
 
 #include "support/files.h"
 
 namespace einforge::cli {
 
 inline bool is_standard_output(const std::filesystem::path& path) { return path == "/dev/stdout"; }
-
-/// Replaces a file all at once.
-inline void write_file(const std::filesystem::path& path, std::string_view text) {
-  AtomicFile file(path);
-  file.write(text);
-  file.sync();
-  file.commit();
-}
 
 /// Refuses, ahead of long work, a path that write_file() would. It changes nothing.
 inline void check_writable(const std::filesystem::path& path) {

@@ -20,7 +20,9 @@
 #include "support/files.h"
 #include "support/limits.h"
 #include "support/log.h"
+#include "support/numbers.h"
 #include "support/suggest.h"
+#include "support/text.h"
 #include "tune/tune.h"
 
 namespace einforge::cli {
@@ -49,8 +51,8 @@ void add_defines(std::vector<graph::Define>& defines, const std::string& text) {
 ir::Expr scalar_value(const graph::Port& port, const std::string& text) {
   const ir::Type type = port.buffer->type;
   if (type.is_float()) {
-    if (const auto real = parse_number<double>(text)) return ir::real(type, *real);
-  } else if (const auto whole = parse_number<int64_t>(text);
+    if (const auto real = to_number<double>(text)) return ir::real(type, *real);
+  } else if (const auto whole = to_number<int64_t>(text);
              whole && ir::wrap_to(type, *whole) == *whole) {
     return ir::constant(type, *whole);
   }
@@ -81,7 +83,7 @@ void set_values(graph::Graph& graph, const std::string& text) {
       port.default_value = scalar_value(port, value);
       continue;
     }
-    const auto size = parse_number<int64_t>(value);
+    const auto size = to_number<int64_t>(value);
     if (!size || *size < 0 || *size > kMaxExtent) {
       fail("VAMAP: the size '{}' must be from 0 to {}, but it is '{}'", name, kMaxExtent, value);
     }

@@ -18,6 +18,7 @@
 #include "support/error.h"
 #include "support/integer.h"
 #include "support/log.h"
+#include "support/numbers.h"
 #include "support/suggest.h"
 #include "support/text.h"
 
@@ -70,10 +71,10 @@ class Call {
       give_tensor(i, value.ends_with(']') ? pattern(name, value, i) : read_npy(value));
     } else if (parameters_[i].declared.is_handle()) {
       fail("'{}' is a bare pointer, which the command cannot pass", name);
-    } else if (const auto whole = parse_number<int64_t>(value)) {
+    } else if (const auto whole = to_number<int64_t>(value)) {
       arguments_[i] = *whole;
       sizes_.emplace(parameters_[i].var, ir::index(*whole));
-    } else if (const auto real = parse_number<double>(value)) {
+    } else if (const auto real = to_number<double>(value)) {
       arguments_[i] = *real;
     } else {
       fail("argument '{}': expected a number, got '{}'", name, value);

@@ -8,6 +8,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/settings.h"
+#include "support/text.h"
 #include "tune/records.h"
 
 namespace einforge::cli {

@@ -9,6 +9,8 @@
 #include "driver/table.h"
 #include "support/error.h"
 #include "support/limits.h"
+#include "support/numbers.h"
+#include "support/text.h"
 #include "tune/tune.h"
 
 namespace einforge::cli {
@@ -25,7 +27,7 @@ Sweep read_sweep(const std::string& text) {
   const auto given = split_assignment(text, "--size", "NAME=V1,V2,...");
   Sweep sweep{given.first, {}};
   for (const std::string& piece : split_at_commas(given.second)) {
-    const auto value = parse_number<int64_t>(piece);
+    const auto value = to_number<int64_t>(piece);
     if (!value || *value < 1 || *value > kMaxExtent) {
       throw UsageError(fmt::format("--size needs whole numbers from 1 to {}, but it has '{}'",
                                    kMaxExtent, piece));

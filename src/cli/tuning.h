@@ -31,6 +31,8 @@ void tune_program(const TuneOptions& options, const Target& target);
 /// "1.25 ms".
 std::string duration_text(double seconds);
 
+/// Refuses to go on without a cache folder.
+std::filesystem::path records_path();
 void list_records();
 void export_records(const std::filesystem::path& path);
 /// Each file is an export or another records file. The faster of two records is kept.

@@ -6,6 +6,7 @@
 #include "cli/subcommands.h"
 #include "cli/tuning.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace einforge::cli {
 namespace {
@@ -14,7 +15,7 @@ template <class Number>
 void add_limit(CLI::App& command, const std::string& flag, std::optional<Number>& limit,
                const std::string& type, const std::string& help) {
   const auto read = [flag, &limit](const std::string& text) {
-    limit = parse_number<Number>(text);
+    limit = to_number<Number>(text);
     if (limit && *limit > 0 && std::isfinite(static_cast<double>(*limit))) return;
     throw UsageError(fmt::format("{} must be a {}number above 0, but it is '{}'", flag,
                                  std::is_integral_v<Number> ? "whole " : "", text));

@@ -11,7 +11,9 @@
 #include "support/ascii.h"
 #include "support/error.h"
 #include "support/log.h"
+#include "support/numbers.h"
 #include "support/settings.h"
+#include "support/text.h"
 
 namespace einforge::cli {
 namespace {
@@ -67,7 +69,7 @@ bool Variable::on_or(bool otherwise) const {
 std::optional<int> Variable::whole_number(int least, int most) const {
   const auto value = text();
   if (!value) return std::nullopt;
-  const auto number = parse_number<int>(*value);
+  const auto number = to_number<int>(*value);
   if (!number || *number < least || *number > most) {
     refuse(fmt::format("a whole number from {} to {}", least, most));
   }

@@ -2,29 +2,17 @@
 
 // Antares's environment variables. Each has a flag, and the flag wins.
 
-#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "support/text.h"
-
 namespace einforge::driver {
 struct Backend;
 }
 
 namespace einforge::cli {
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  text = trim(text);
-  Number value{};
-  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (problem != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
 
 /// The trimmed pieces between commas. Blank text has none.
 std::vector<std::string> split_at_commas(std::string_view text);

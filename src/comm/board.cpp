@@ -78,12 +78,12 @@ std::unique_ptr<Board> Board::open(const Mpi& mpi) {
   return board;
 }
 
-Board::~Board() { munmap(slots_, bytes_for(size_)); }
+Board::~Board() { munmap(slots_, bytes_for(mpi_.size())); }
 
 void Board::step() {
   ++steps_;
-  slot(rank_).step.store(steps_, std::memory_order_release);
-  for (int rank = 0; rank < size_; ++rank) wait_for(slot(rank).step, steps_, mpi_);
+  slot(mpi_.rank()).step.store(steps_, std::memory_order_release);
+  for (int rank = 0; rank < mpi_.size(); ++rank) wait_for(slot(rank).step, steps_, mpi_);
 }
 
 }  // namespace einforge::comm

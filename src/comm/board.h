@@ -33,14 +33,13 @@ class Board {
   ~Board();
 
   /// What this rank is to fill for the next step.
-  [[nodiscard]] Slot& own() const { return slot_at(rank_, steps_ + 1); }
+  [[nodiscard]] Slot& own() const { return slot_at(mpi_.rank(), steps_ + 1); }
   void step();
   /// As `rank` filled it for the last step.
   [[nodiscard]] Slot& slot(int rank) const { return slot_at(rank, steps_); }
 
  private:
-  Board(Slot* slots, const Mpi& mpi)
-      : slots_(slots), mpi_(mpi), rank_(mpi.rank()), size_(mpi.size()) {}
+  Board(Slot* slots, const Mpi& mpi) : slots_(slots), mpi_(mpi) {}
 
   [[nodiscard]] Slot& slot_at(int rank, uint64_t step) const {
     return slots_[(2 * static_cast<size_t>(rank)) + (step % 2)];
@@ -48,7 +47,6 @@ class Board {
 
   Slot* slots_;
   const Mpi& mpi_;
-  int rank_, size_;
   uint64_t steps_ = 0;
 };
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <map>
 #include <mutex>
 #include <set>
@@ -14,6 +13,7 @@
 #include "devices/builtin.h"
 #include "support/ascii.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/settings.h"
 #include "support/suggest.h"
 
@@ -128,9 +128,8 @@ class Registry {
  private:
   static Backend numbered(Backend backend, std::string_view digits) {
     if (!backend.vendor) fail("the backend '{}' has no devices to choose from", backend.name);
-    int number = -1;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, number).ptr != end || number < 0) {
+    const int number = exact_number<int>(digits).value_or(-1);
+    if (number < 0) {
       fail("expected a device's number after '{}:', got '{:.80}'", backend.name, digits);
     }
     backend.device = number;

@@ -52,10 +52,7 @@ SharedObject::SharedObject(std::string_view text, std::string_view name,
   const TemporaryFolder folder;
   const std::filesystem::path source = folder.path() / "kernel.cpp";
   const std::filesystem::path library = folder.path() / "kernel.so";
-  AtomicFile file(source);
-  file.write(line_directive(name));
-  file.write(text);
-  file.commit();
+  write_scratch_file(source, line_directive(name).append(text));
 
   command.insert(command.end(), flags.begin(), flags.end());
   command.insert(command.end(), {source, "-o", library});

@@ -1,12 +1,12 @@
 #include "frontend/declaration.h"
 
-#include <charconv>
 #include <utility>
 
 #include "frontend/lexer.h"
 #include "frontend/limits.h"
 #include "support/ascii.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/suggest.h"
 #include "support/text.h"
 
@@ -14,10 +14,8 @@ namespace einforge::frontend {
 namespace {
 
 std::optional<int64_t> parse_count(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (status != std::errc{} || end != text.data() + text.size() || value < 0) return std::nullopt;
-  return value;
+  const auto value = exact_number<int64_t>(text);
+  return value >= 0 ? value : std::nullopt;
 }
 
 }  // namespace

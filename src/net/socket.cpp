@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <future>
 #include <memory>
 #include <system_error>
@@ -18,6 +17,7 @@
 
 #include "support/ascii.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace einforge::net {
 namespace {
@@ -159,11 +159,9 @@ std::optional<Endpoint> parse_endpoint(std::string_view text) {
   if (endpoint.host.empty() || !std::ranges::all_of(endpoint.host, is_plain)) return std::nullopt;
   text.remove_prefix(std::min(end, text.size()) + (has_brackets ? 1 : 0));
   if (text.empty()) return endpoint;
-  uint16_t port = 0;
-  const auto [stop, problem] = std::from_chars(text.data() + 1, text.data() + text.size(), port);
-  if (text[0] != ':' || problem != std::errc() || stop != text.data() + text.size())
-    return std::nullopt;
-  endpoint.port = port;
+  const auto port = exact_number<uint16_t>(text.substr(1));
+  if (text[0] != ':' || !port) return std::nullopt;
+  endpoint.port = *port;
   return endpoint;
 }
 

@@ -15,8 +15,6 @@ std::string describe(const frontend::Dim& dim) {
   return dim.name.empty() ? std::to_string(dim.size) : fmt::format("the size '{}'", dim.name);
 }
 
-bool is_one(const frontend::Dim& dim) { return dim.name.empty() && dim.size == 1; }
-
 /// Those of the group "*".
 int64_t count_rows(const Given& tensor) {
   return std::ranges::count(tensor.labels, kRows, &Label::name);

@@ -36,6 +36,8 @@ struct Given {
   [[nodiscard]] int64_t fixed(int d) const;
 };
 
+inline bool is_one(const frontend::Dim& dim) { return dim.name.empty() && dim.size == 1; }
+
 /// Where the program will run.
 struct Site {
   bool is_cpu = true;

@@ -1,9 +1,9 @@
-#include <charconv>
 
 #include "codegen/source/text.h"
 #include "server/fields.h"
 #include "server/refusal.h"
 #include "server/service.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace einforge::server {
@@ -42,10 +42,8 @@ net::Response answer_antares(Service& service, const net::Request& request) {
   const std::string given = request.header("step").value_or("");
   const std::string_view step = given.empty() ? "0" : trim(given);
   if (step == "@") return text_response(queue_text(service));
-  int trials = -1;
-  if (std::from_chars(step.data(), step.data() + step.size(), trials).ptr !=
-          step.data() + step.size() ||
-      trials < 0) {
+  const int trials = exact_number<int>(step).value_or(-1);
+  if (trials < 0) {
     refuse(400, "STEP", "expected a whole number or '@', got '{:.80}'", decode_text(step));
   }
   const auto text = request.header("compute_v1");

@@ -1,12 +1,11 @@
 #include <fmt/ranges.h>
 
-#include <charconv>
-
 #include "driver/version.h"
 #include "server/assets.h"
 #include "server/fields.h"
 #include "server/refusal.h"
 #include "server/service.h"
+#include "support/numbers.h"
 #include "tune/records_json.h"
 
 namespace einforge::server {
@@ -22,10 +21,6 @@ struct Call {
   const net::Request& request;
   int64_t id;  ///< Of the job in the path.
 };
-
-Response json_text_response(std::string text) {
-  return {200, {{"content-type", "application/json"}}, std::move(text)};
-}
 
 /// As `einforge records import` takes them.
 Response records_response(const std::vector<tune::Record>& records) {
@@ -165,11 +160,9 @@ Response answer_api(Service& service, const net::Request& request, std::string_v
     if (route.path != pattern) continue;
     methods.push_back(route.method);
     if (route.method != request.method) continue;
-    int64_t id = 0;
-    const auto [end, problem] = std::from_chars(digits.begin(), digits.end(), id);
-    if (path.starts_with(kJobs) && (problem != std::errc() || end != digits.end()))
-      refuse(400, "id", "expected a job's number");
-    return route.answer({service, request, id});
+    const auto id = exact_number<int64_t>(digits);
+    if (path.starts_with(kJobs) && !id) refuse(400, "id", "expected a job's number");
+    return route.answer({service, request, id.value_or(0)});
   }
   if (methods.empty()) refuse(404, "path", "there is no such route; see /v1/openapi.json");
   const std::string allowed = fmt::to_string(fmt::join(methods, ", "));

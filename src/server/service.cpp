@@ -61,8 +61,12 @@ net::Response text_response(std::string text, std::string_view type) {
   return {200, {{"content-type", fmt::format("{}; charset=utf-8", type)}}, std::move(text)};
 }
 
+net::Response json_text_response(std::string text, int status) {
+  return {status, {{"content-type", "application/json"}}, std::move(text)};
+}
+
 net::Response json_response(const Json& value, int status) {
-  return {status, {{"content-type", "application/json"}}, json_text(value)};
+  return json_text_response(json_text(value), status);
 }
 
 }  // namespace einforge::server

@@ -35,6 +35,7 @@ struct Service {
 };
 
 net::Response text_response(std::string text, std::string_view type = "text/plain");
+net::Response json_text_response(std::string text, int status = 200);
 net::Response json_response(const Json& value, int status = 200);
 
 /// Antares's protocol: `GET /` with the headers COMPUTE_V1 and STEP.

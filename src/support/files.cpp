@@ -106,4 +106,17 @@ void AtomicFile::commit() {
   partial_.clear();
 }
 
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.sync();
+  file.commit();
+}
+
+void write_scratch_file(const std::filesystem::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
 }  // namespace einforge

@@ -57,4 +57,10 @@ class AtomicFile {
   std::unique_ptr<std::FILE, CloseFile> file_;
 };
 
+/// Replaces a file all at once, and waits for the disk.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// For a file that need not outlive a power cut.
+void write_scratch_file(const std::filesystem::path& path, std::string_view bytes);
+
 }  // namespace einforge

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdlib>
 #include <string_view>
 #include <utility>
 
 #include "support/ascii.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace einforge::settings {
@@ -19,10 +19,8 @@ namespace {
 std::optional<int> whole_number(const char* name, int least, int most) {
   const auto text = variable(name);
   if (!text) return std::nullopt;
-  int value = 0;
-  const char* end = text->data() + text->size();
-  const auto [stop, problem] = std::from_chars(text->data(), end, value);
-  if (problem != std::errc() || stop != end || value < least || value > most) {
+  const auto value = exact_number<int>(*text);
+  if (!value || *value < least || *value > most) {
     fail("{} must be a whole number from {} to {}, but it is '{}'", name, least, most, *text);
   }
   return value;

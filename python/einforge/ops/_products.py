@@ -103,10 +103,10 @@ def conv2d(
     """
     if not isinstance(stride, Integral) or abs(stride) >= 2**63:
         raise Error(f"stride: expected a positive integer, got {stride!r:.80}")
-    if out is not None:
-        if library is not None:
-            raise Error("conv2d: a library takes no out")
+    if library is None:
         return CALLEES["conv2d"](data, weight, pad, int(stride), out=out)
+    if out is not None:
+        raise Error("conv2d: a library takes no out")
     flat = [to_tensor(data, "data"), to_tensor(weight, "weight")]
     options = [to_text(pad, "pad"), int(stride), _library(library)]
     return to_callers_type(_native.invoke(_conv2d, [*flat, *options]), (data, weight))

@@ -1,9 +1,9 @@
-#include <charconv>
 
 #include "devices/builtin.h"
 #include "devices/cuda/kits.h"
 #include "devices/source_only.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace einforge::devices {
 namespace {
@@ -30,9 +30,8 @@ class MusaBackend final : public SourceOnlyBackend {
 
   [[nodiscard]] std::optional<device::Profile> architecture(std::string_view arch) const override {
     if (!arch.starts_with("mp_")) return std::nullopt;
-    int level = 0;
-    const char* end = arch.data() + arch.size();
-    if (std::from_chars(arch.data() + 3, end, level).ptr != end || level < 21 || level > 99) {
+    const int level = exact_number<int>(arch.substr(3)).value_or(0);
+    if (level < 21 || level > 99) {
       fail("expected a Moore Threads architecture such as mp_21, mp_22 or mp_31, got '{:.80}'",
            arch);
     }

@@ -30,12 +30,6 @@ fs::path find_compiler() {
       "and put it on the PATH or name it in EINFORGE_SYCL_COMPILER.");
 }
 
-void write(const fs::path& path, const std::string& bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
-
 }  // namespace
 
 std::string compiler_version() {
@@ -55,7 +49,7 @@ std::string build_library(const std::string& text) {
   const TemporaryFolder folder;
   const fs::path source = folder.path() / "kernels.cpp";
   const fs::path library = folder.path() / "kernels.so";
-  write(source, text);
+  write_scratch_file(source, text);
   std::vector<std::string> command{
       compiler,
       "-std=c++17",
@@ -81,7 +75,7 @@ std::string build_library(const std::string& text) {
 void* load_library(const std::string& bytes) {
   const TemporaryFolder folder;
   const fs::path library = folder.path() / "kernels.so";
-  write(library, bytes);
+  write_scratch_file(library, bytes);
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): each thread has its own.
   if (handle == nullptr) fail("SYCL's kernels could not be loaded: {}", dlerror());

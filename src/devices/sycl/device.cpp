@@ -80,9 +80,7 @@ std::string bridge_bytes() {
   const std::string bytes = build_library(text);
   try {
     std::filesystem::create_directories(path.parent_path(), ignored);
-    AtomicFile file(path);
-    file.write(digest(bytes) + bytes);
-    file.commit();
+    write_scratch_file(path, digest(bytes) + bytes);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next process builds it again.
   }
   return bytes;

@@ -65,9 +65,7 @@ std::vector<Spirv> compile_shaders(const device::Source& source, ShaderLanguage 
   const TemporaryFolder folder;
   const fs::path file =
       folder.path() / (language == ShaderLanguage::Glsl ? "kernels.comp" : "kernels.hlsl");
-  AtomicFile text(file);
-  text.write(source.text);
-  text.commit();
+  write_scratch_file(file, source.text);
 
   // Each kernel takes a process, which spends most of its time starting.
   std::vector<Spirv> shaders(source.kernels.size());

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "frontend/source.h"
 #include "frontend/tvmscript/limits.h"
 #include "frontend/tvmscript/names.h"
 #include "frontend/value.h"
+#include "support/numbers.h"
 #include "support/overloaded.h"
 #include "support/suggest.h"
 
@@ -88,10 +88,8 @@ std::optional<Type> dtype_named(std::string_view name) {
     const std::string element = to_string(type);
     if (name == element) return type;
     if (!name.starts_with(element + "x")) continue;
-    int lanes = 0;
-    const char* end = name.data() + name.size();
-    const bool is_count = std::from_chars(name.data() + element.size() + 1, end, lanes).ptr == end;
-    if (is_count && lanes > 0 && lanes <= kMaxLanes) return type.with_lanes(lanes);
+    const int lanes = exact_number<int>(name.substr(element.size() + 1)).value_or(0);
+    if (lanes > 0 && lanes <= kMaxLanes) return type.with_lanes(lanes);
   }
   return std::nullopt;
 }

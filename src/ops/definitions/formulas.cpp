@@ -9,11 +9,7 @@
 #include "support/error.h"
 
 namespace einforge::ops {
-namespace {
-
-bool is_one(const frontend::Dim& dim) { return dim.name.empty() && dim.size == 1; }
-
-}  // namespace
+namespace {}  // namespace
 
 std::vector<SizeClass> row_classes() {
   return {{1, 1}, {24, 8}, {std::numeric_limits<int64_t>::max(), 256}};

@@ -1,4 +1,4 @@
-// The commands that look after the cache folder: `records` and `clean`.
+// The `records` command.
 
 #include <fmt/chrono.h>
 
@@ -9,9 +9,7 @@
 
 #include "cli/output.h"
 #include "cli/tuning.h"
-#include "driver/code_cache.h"
 #include "support/error.h"
-#include "support/settings.h"
 #include "tune/records.h"
 #include "tune/records_json.h"
 
@@ -22,15 +20,6 @@ namespace fs = std::filesystem;
 
 using tune::Record;
 using tune::Records;
-
-constexpr const char* kNoCache =
-    "there is no cache folder, since neither HOME nor EINFORGE_CACHE_DIR is set";
-
-fs::path records_path() {
-  const auto path = Records::default_path();
-  if (!path) throw Error(kNoCache);
-  return *path;
-}
 
 /// Records may come from anyone, and their text goes to a terminal.
 std::string printable(std::string text) {
@@ -49,6 +38,12 @@ std::string count_text(int64_t count) {
 }
 
 }  // namespace
+
+fs::path records_path() {
+  const auto path = Records::default_path();
+  if (!path) fail("there is no cache folder, since neither HOME nor EINFORGE_CACHE_DIR is set");
+  return *path;
+}
 
 void list_records() {
   const fs::path path = records_path();
@@ -92,27 +87,6 @@ void import_records(const std::vector<std::string>& paths) {
       Records(path, Records::Mode::Write).store(records, tune::Overwrite::IfFaster);
   fmt::print("Stored {} of {} in {}{}\n", stored, count_text(std::ssize(records)), path.string(),
              stored < std::ssize(records) ? "; the rest were no faster than those there" : "");
-}
-
-void clean(bool removes_records) {
-  const auto root = settings::cache_dir();
-  if (!root) throw Error(kNoCache);
-  const driver::CodeCache cache(*root);
-  fmt::print("Removed {} files from {}\n", cache.clear(), cache.folder().string());
-
-  const std::string records = records_path();
-  std::error_code error;
-  if (!fs::exists(records, error)) return;
-  if (!removes_records) {
-    fmt::print("Kept the tuning records in {}; `einforge clean --records` removes them\n", records);
-    return;
-  }
-  // SQLite would play a journal that was left behind into the next file of this name.
-  for (const char* ending : {"", "-journal", "-wal", "-shm"}) {
-    fs::remove(records + ending, error);
-    if (error) fail("cannot remove '{}{}': {}", records, ending, error.message());
-  }
-  fmt::print("Removed the tuning records in {}\n", records);
 }
 
 }  // namespace einforge::cli
