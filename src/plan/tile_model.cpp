@@ -17,6 +17,9 @@ using graph::Stage;
 using ir::Expr;
 
 constexpr int kMaxTransposedLanes = 16;
+// Limits on code size, which is compile time.
+constexpr int kHeaviestToUnroll = 120;
+constexpr double kWorthUnrolling = 1 << 13;
 
 /// Cycles for one vector of `values`, leaving out `skipped`.
 double vector_cycles(const graph::Graph& graph, const ir::Exprs& values, const Expr& var, int lanes,
@@ -182,6 +185,9 @@ TileChoice choose_map_tile(const Target& target, const Stage& stage) {
       int64_t wanted = weight <= 8 ? 4 : (weight <= 30 ? 2 : 1);
       // A short row, such as a panel's, is done at once.
       if (extents[axis] <= 2 * wanted * fitted) wanted *= 2;
+      // A long chain of operations leaves the core idle, unless others run beside it.
+      if (weight <= kHeaviestToUnroll && points >= kWorthUnrolling)
+        wanted = std::max<int64_t>(wanted, 4);
       best = {{axis, fitted, static_cast<int>(std::min(wanted, ceil_div(extents[axis], fitted)))},
               plain};
     }

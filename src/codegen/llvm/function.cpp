@@ -8,6 +8,7 @@
 #include "codegen/llvm/amx.h"
 #include "codegen/llvm/debug_info.h"
 #include "codegen/llvm/externs.h"
+#include "codegen/llvm/lockstep.h"
 #include "codegen/llvm/memory.h"
 #include "codegen/llvm/values.h"
 #include "ir/calls.h"
@@ -155,7 +156,13 @@ class FunctionEmitter {
   }
 
   void emit(const ir::Seq& seq) {
-    for (const ir::Stmt& stmt : seq.stmts) emit(stmt);
+    for (std::span rest(seq.stmts); !rest.empty();) {
+      // The cache forgets any of these that a store outdates.
+      const Lockstep next = debug_ == nullptr ? lockstep_of(rest) : Lockstep();
+      for (const Expr& part : next.order) value_of(part);
+      for (const ir::Stmt& stmt : rest.first(next.statements)) emit(stmt);
+      rest = rest.subspan(next.statements);
+    }
   }
 
   void emit(const ir::For& loop) {
