@@ -71,6 +71,7 @@ struct Work {
   Counts guards{};          ///< They fold into constant masks when the taps are unrolled.
   double window_loads = 0;  ///< Of `loads`, those that neighbouring rows share when taps unroll.
   double streams = 0;       ///< Operands whose vectors come from L2 for each row of tiles.
+  double own_streams = 0;   ///< Likewise, but for each row of a tile.
   double slowdown = 1;
   TileChoice choice;
 };
@@ -316,8 +317,10 @@ class FoldModel {
       work.loads[set] += cost;
       if (is_window(e, layout.axes[1])) work.window_loads += set == 3 ? cost : 0;
       const double bytes = volume(e, 0, static_cast<int>(axes_.size()), true) * e.type().bytes();
-      if (set == 1 && vector < spatial_ && bytes > static_cast<double>(machine_.l1_bytes) / 2) {
-        work.streams += 1;
+      const bool is_own_stream = set == 3 && !is_packed && gains_nothing_by_rows(e, layout);
+      if ((set == 1 || is_own_stream) && vector < spatial_ &&
+          bytes > static_cast<double>(machine_.l1_bytes) / 2) {
+        (is_own_stream ? work.own_streams : work.streams) += 1;
         // Rows that lie far apart miss the TLB and crowd into few cache sets.
         if (!is_packed && bytes > static_cast<double>(machine_.l1_bytes)) work.slowdown = 1.25;
       }
@@ -333,6 +336,14 @@ class FoldModel {
     work.arithmetic[7] += combine_cost_;
     if (stage_.kind != StageKind::Reduce) work.loads[7] += 2 * store_cost(vector);
     return work;
+  }
+
+  /// Whether a load's rows are gathered, or are long and read once. A tile of several such rows
+  /// only takes a shorter piece of each.
+  [[nodiscard]] bool gains_nothing_by_rows(const Expr& load, const Layout& layout) const {
+    return load->has_check ||
+           (extent(layout.vector()) >= 64 * lanes_ && volume(load, 0, spatial_, false) == 1 &&
+            !is_window(load, layout.axes[1]) && !is_window(load, layout.vector()));
   }
 
   [[nodiscard]] bool is_window(const Expr& load, int row) const {
@@ -380,9 +391,9 @@ class FoldModel {
                                    bool overlaps) const {
     const double loads = loads_in_step(work, sizes, unrolled);
     const double latency = overlaps || stage_.kind == StageKind::Update ? 0 : 3 + combine_cost_;
-    const double bound =
-        std::max({total(work.arithmetic, sizes) / kPorts, loads / kPorts, latency,
-                  work.streams * kL2CyclesPerVector * static_cast<double>(sizes[0])});
+    const double streams = work.streams + (work.own_streams * static_cast<double>(sizes[1]));
+    const double bound = std::max({total(work.arithmetic, sizes) / kPorts, loads / kPorts, latency,
+                                   streams * kL2CyclesPerVector * static_cast<double>(sizes[0])});
     const double looping = unrolled ? 0 : 0.3 + (0.25 * total(work.guards, sizes));
     return (bound + (0.08 * loads) + looping) * work.slowdown;
   }
