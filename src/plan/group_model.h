@@ -22,6 +22,11 @@ struct TiledStage {
   bool is_shared_pack = false;  ///< A panel pack that is made whole, for all tasks to read.
   bool is_root = false;  ///< Each of its points is worth a thread, whatever the sample sizes say.
   Wish wish = Wish::None;
+
+  void share_pack() {
+    is_shared_pack = true;
+    panel_reader = nullptr;
+  }
 };
 
 /// The price of scratch, apart from its traffic: pages must be found and cleared, and memory is

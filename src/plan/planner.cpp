@@ -11,6 +11,7 @@
 #include "plan/gpu/planning.h"
 #include "plan/nests.h"
 #include "plan/rewrite.h"
+#include "plan/shared_packs.h"
 #include "plan/unbounded.h"
 #include "plan/winograd_model.h"
 #include "plan/winograd_transforms.h"
@@ -55,7 +56,8 @@ class Planner {
     prepared_ = graph::prepared_buffers(graph_);
     for (const std::string& name : stage_names(graph_)) tile_fold(name);
     prepared_ = graph::prepared_buffers(graph_);
-    const std::vector<TiledStage> tiled = tiled_stages();
+    std::vector<TiledStage> tiled = tiled_stages();
+    share_packs(target_, tiled);
     for (GroupModel& group : form_groups(target_, tiled)) {
       const Stage& root = *group.members()[0].tiled->stage;
       if (is_extern(root)) {
@@ -98,7 +100,9 @@ class Planner {
       return;
     }
     const int64_t longest = graph_.simplifier(*stage).bounds(stage->inner[0].var).hi;
-    const bool is_long = longest >= 2 * kBlock;
+    // Blocks also let a tile stop at a loaded end.
+    const bool is_loaded = stage->inner[0].begin->has_load || stage->inner[0].end->has_load;
+    const bool is_long = is_loaded ? longest >= 2 * kBlock : longest > 8 * kBlock;
     if (!(is_long || decisions_.is_open()) || !can_fold_softmax(graph_, *stage)) return;
     std::vector<int64_t> others{256, 0, 1024, 128, kBlock};
     std::erase_if(others, [&](int64_t block) { return block > longest; });
@@ -304,8 +308,7 @@ class Planner {
       if (reader == panel_readers_.end()) continue;
       const Stage& reading = stage_named(graph_, reader->second);
       if (prepared_.contains(stage.outputs[0]) != prepared_.contains(reading.outputs[0])) continue;
-      tiled.back().is_shared_pack = decisions_.pick_flag(stage.name(), "shared", false);
-      if (!tiled.back().is_shared_pack) tiled.back().panel_reader = &reading;
+      tiled.back().panel_reader = &reading;
     }
     return tiled;
   }
