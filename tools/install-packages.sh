@@ -7,7 +7,7 @@ declare -A groups=(
            libsqlite3-dev libxxhash-dev
            libvulkan-dev libyaml-cpp-dev libzstd-dev llvm-19-dev ninja-build nlohmann-json3-dev
            opencl-c-headers patchelf python3 python3-venv zlib1g-dev"
-  [test]="clang-19 clang-format-19 clang-tidy-19 libclang-19-dev
+  [test]="clang-19 clang-format-19 clang-tidy-19 curl libclang-19-dev
           gdb libc6-dev-amd64-cross libc6-dev-arm64-cross
           libdnnl-dev libgmock-dev libgtest-dev libopenblas-dev lld-19 qemu-user
           g++-aarch64-linux-gnu glslang-tools g++-mingw-w64-x86-64-posix mesa-vulkan-drivers

@@ -88,8 +88,8 @@ def test_padded_convolution(stride, taps):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_online_softmax_survives_masked_blocks(causal):
-    queries, keys = 70, 1700
+@pytest.mark.parametrize("queries,keys", [(70, 4700), (300, 1700)], ids=["online", "whole rows"])
+def test_attention_survives_masked_blocks(queries, keys, causal):
     q, k, v = normal(2, queries, 24), normal(2, keys, 24), normal(2, keys, 24, seed=1)
     mask = np.zeros((queries, keys), "float32")
     mask[0, :1100] = -INF  # Two whole blocks come before the first score.
@@ -97,13 +97,15 @@ def test_online_softmax_survives_masked_blocks(causal):
     mask[2, 600] = NAN
     mask[3, 1200] = 3000  # The maximum grows late.
     inputs = {"q": q, "k": k, "v": v, "mask": mask}
-    program = ATTENTION.format(keys="where J in range(0, I + 1631)" if causal else "")
+    program = ATTENTION.format(
+        keys=f"where J in range(0, I + {keys - queries + 1})" if causal else ""
+    )
     kernel = einforge.compile(program, inputs)
-    assert "online" in kernel.explain()
+    assert ("online" in kernel.explain()) == (keys > 4096)
 
     scores = wide(q) @ k.transpose(0, 2, 1) + mask
     if causal:
-        scores[:, np.arange(keys) > np.arange(queries)[:, None] + 1630] = -INF
+        scores[:, np.arange(keys) > np.arange(queries)[:, None] + keys - queries] = -INF
     want = torch.tensor(scores * 0.25).softmax(-1).numpy() @ v
     assert np.isnan(want[:, 1:3]).all() and not np.isnan(want[:, 0]).any()
     assert_close(kernel(**inputs), want)

@@ -193,6 +193,27 @@ TEST_P(Planner, LongAttentionIsOneLaunchWithLittleScratch) {
   EXPECT_LT(scratch_bytes(), 8 << 20);
 }
 
+TEST_P(Planner, AttentionPacksItsKeysAndValuesOnce) {
+  machine.l2_bytes = 512 << 10;
+  machine.l3_bytes = 32 << 20;
+  const std::string type = "float32[6, 1500, 64]";
+  build(kAttention, {{"q", type}, {"k", type}, {"v", type}});
+  EXPECT_THAT(planned.explanation, HasSubstr("\n  k.packed:"));
+  EXPECT_THAT(planned.explanation, HasSubstr("\n  v.packed:"));
+  EXPECT_EQ(program.run.launches.size(), 3) << planned.explanation;
+}
+
+TEST_P(Planner, AProductByItselfPacksAsItGoes) {
+  build(kMatmul, {{"a", "float32[1000, 1000]"}, {"b", "float32[1000, 1000]"}});
+  EXPECT_EQ(program.run.launches.size(), 1) << planned.explanation;
+}
+
+TEST_P(Planner, GatheredRowsAreTakenOneAtATime) {
+  build("y[B, D] +=! table[ids[B, L], D]", {{"ids", "int32[300, 50]"}},
+        {{"table", "float32[9000, 256]"}});
+  EXPECT_THAT(planned.explanation, ContainsRegex("register tile [0-9]+ D, vectors"));
+}
+
 TEST_P(Planner, AttentionInOtherFormsIsFusedToo) {
   const std::string masked =
       std::regex_replace(kAttention, std::regex(R"(s(\[H, I, J\] \+=![^;]*;))"),
