@@ -42,7 +42,8 @@ int main() {
   einforge::Tensor a = ones({5, 32}), b = ones({32, 3}), y = ones({5, 3});
   API
   if (*y.data<float>() != 32) return 1;
-  einforge::Tensor q = ones({1, 4, 2, 8}), k = q, v = q, x = ones({2, 4}), p = ones({2, 4});
+  einforge::Tensor q = ones({1, 4, 2, 8}), k = ones({1, 4, 2, 8}), v = ones({1, 4, 2, 8});
+  einforge::Tensor x = ones({2, 4}), p = ones({2, 4});
   const std::vector<DLTensor> outputs{p};
   { OPERATORS }
   return *p.data<float>() != 0.25F;

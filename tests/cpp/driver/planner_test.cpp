@@ -239,7 +239,8 @@ TEST_P(Planner, AttentionInOtherFormsIsFusedToo) {
 TEST_P(Planner, SiblingsShareTheirProducersTile) {
   build("d[I, J] +=! a[I, K] * a[J, K]; near[I] <=! d[I, J]; which[I] argmin=! d[I, J]",
         {{"a", "float32[20000, 32]"}}, {}, {}, {"near", "which"});
-  EXPECT_EQ(program.run.launches.size(), 1);
+  ASSERT_EQ(program.run.launches.size(), 2);
+  EXPECT_EQ(program.run.launches[0].label, "a.packed");
   EXPECT_LT(scratch_bytes(), 16 << 20);
 }
 
