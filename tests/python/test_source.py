@@ -101,6 +101,11 @@ def structures():
         ),
         "scan": Case("y[R, C] = cumsum(x[R, C], C); y2[R, C] = cumsum(x[R, C], R)", {"x": x}),
         "long sum": Case("y[] +=! x[P] * x[P]", {"x": whole("float32", 100_003, below=3)}),
+        # LLVM 19 drops the select if it can tell that a lane is 0 / 0.
+        "guarded quotient": Case(
+            "y[D] +=! a[D, A, B] * (a[D, A, B + 2] / b[D, A, B + 2]).when([B + 2 < 7], 0)",
+            dict.fromkeys("ab", np.ones((17, 5, 7), "float32")),
+        ),
         # Fused, the product would keep the digits that make it differ from its rounded self.
         "exact": Case("y[P] = x[P] * x[P] - z[P] == 0", {"x": normal(19), "z": normal(19) ** 2}),
     }
