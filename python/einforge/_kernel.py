@@ -14,6 +14,9 @@ from einforge._native import Compiled, NativeError, invoke, to_path
 _Named = dict[str, Any]
 
 
+_RAW = frozenset([Tensor, Function])
+
+
 def _count(noun: str, names: Sequence[str]) -> str:
     if not names:
         return f"no {noun}s"
@@ -108,8 +111,9 @@ class Kernel:
             except Exception:
                 pass  # An argument needs converting, and nothing has run.
             else:
-                is_raw = type(result) is Tensor or type(result) is Function
-                return to_callers_type(unshielded(result), args) if is_raw else result
+                if type(result) not in _RAW:
+                    return result
+                return to_callers_type(unshielded(result), args)
         return self._call_generally(args, out, named)
 
     def _call_generally(self, args: tuple[Any, ...], out: Any, named: _Named) -> Any:

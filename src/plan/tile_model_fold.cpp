@@ -112,6 +112,13 @@ class FoldModel {
     std::ranges::reverse(tileable);
     if (tileable.size() > kMaxCandidateAxes) tileable.resize(kMaxCandidateAxes);
 
+    // Its terms are a tile's own small results. They are read as they lie, or the tile would have
+    // to grow along whichever axis they were packed for.
+    if (stage_.reducer.kind == graph::ReducerKind::OnlineSoftmax) {
+      if (lanes_ > 1 && !tileable.empty()) consider({{tileable.front(), kNone, kNone}});
+      consider({});
+      return best_;
+    }
     const auto given = std::ranges::find_if(tileable, [&](int axis) {
       return lanes_ > 1 && std::ranges::all_of(stage_.terms, [&](const Expr& term) {
                return is_in_panels(term, axis);

@@ -188,7 +188,7 @@ TEST_P(Planner, AMaskedTailBroadcastsWhatItsLanesShare) {
 TEST_P(Planner, LongAttentionIsOneLaunchWithLittleScratch) {
   const std::string type = "float32[8, 8192, 64]";
   build(kAttention, {{"q", type}, {"k", type}, {"v", type}});
-  EXPECT_THAT(planned.explanation, HasSubstr("online"));
+  EXPECT_THAT(planned.explanation, ContainsRegex("online: reduction, register tile [0-9]+ D,"));
   EXPECT_EQ(program.run.launches.size(), 1);
   EXPECT_LT(scratch_bytes(), 8 << 20);
 }
