@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -39,7 +40,11 @@ class CpuRig final : public GraphRig {
   }
 
   double time(const std::string& plan, double turn, double cutoff) override {
-    return time_runs(runner_of(plan), turn, cutoff);
+    const double seconds = time_runs(runner_of(plan), turn, cutoff);
+    const auto& launches = builds_.find(plan)->native.program.run.launches;
+    const bool has_team =
+        threads_.count > 1 && std::ranges::any_of(launches, &ir::Launch::parallel);
+    return seconds + (has_team ? kHandover : 0);
   }
 
  private:
@@ -111,6 +116,9 @@ class CpuRig final : public GraphRig {
   }
 
   using Layout = std::shared_ptr<const runtime::Constants>;
+  /// Runs that follow at once on the same memory flatter threads: between real calls, the caller
+  /// takes some of it back to its own core.
+  static constexpr double kHandover = 1e-6;
   static constexpr size_t kBuildsKept = 48;
   static constexpr size_t kFunctionsKept = 256;
   static constexpr size_t kLayoutsKept = 8;
