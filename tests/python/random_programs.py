@@ -429,7 +429,9 @@ class Generator:
     def add_scan(self):
         kept, reduced = self.split_axes(1)
         axes = self.some(kept + reduced, 4)
-        term = self.summand(self.expression(axes, 1))
+        # A scan is a stage of its own, which an empty axis that it does not use cannot excuse from
+        # reading outside an empty tensor.
+        term = self.summand(self.expression(axes, 1) if self.count(axes) else self.load(axes, 0))
         term = term.cast("float32") if term.dtype == "float16" else term
         count = self.count(reduced)
         sums = replace(term.summed(count), text=f"cumsum({term.text}, {reduced[0]})")
