@@ -41,6 +41,25 @@ int64_t guess_extent(const Graph& graph, const Stage& stage, const Axis& axis) {
   return kTypicalRow;
 }
 
+/// The proofs of `stage`'s subscripts assume that it has points, but a tile loads an end before it
+/// knows that. Whatever is out of range then gives 0.
+Expr safe_when_empty(const Stage& stage, const Expr& end) {
+  const auto has_points = [](const Axis& axis) { return ir::as_int(axis.end).value_or(0) > 0; };
+  if (std::ranges::all_of(stage.axes, has_points)) return end;
+  return ir::Rewriter([&](const Expr& e) {
+    if (e.op() != Op::Load) return e;
+    Expr inside = ir::boolean(true);
+    for (size_t d = 0; d < e->args.size(); ++d) {
+      const Expr& extent = e->buffer->shape[d];
+      const auto axis = std::ranges::find(stage.axes, e[d], &Axis::var);
+      if (axis != stage.axes.end() && axis->end == extent) continue;
+      inside = ir::logical_and(inside,
+                               ir::logical_and(ir::le(ir::index(0), e[d]), ir::lt(e[d], extent)));
+    }
+    return ir::guard(inside, e, ir::constant(e.type(), 0));
+  })(end);
+}
+
 arith::Range range_of_end(const Stage& stage, Expr end, const arith::Box& box,
                           const std::function<bool(const ir::Buffer&)>& is_ready) {
   if (!end->has_load) return arith::range_of(end, box);
@@ -59,7 +78,7 @@ arith::Range range_of_end(const Stage& stage, Expr end, const arith::Box& box,
         points[axis.var] = own->second.first;
       }
     }
-    end = ir::substitute(end, std::move(points));
+    end = ir::substitute(safe_when_empty(stage, end), std::move(points));
   } else {
     for (const Expr& load : ir::collect({end}, Op::Load)) moving[load] = {};
   }

@@ -23,6 +23,19 @@ def test_as_index_is_exact_where_int32_would_wrap(backend):
         run("y[P] = as_index(x[P])", backend, x=x)
 
 
+@pytest.mark.parametrize("size", ["0", "n:1", "n:50"])
+@pytest.mark.parametrize("end", ["ends[D]", "ends[0]"])
+def test_an_empty_statement_loads_no_end(size, end):
+    text = f"""top[A] >=! x[A, D]; e[A, D] = exp(x[A, D] - top[A]); z[A] +=! e[A, D]
+               y[C, D] +=! e[A, D] / z[A] * w[A, C] where A in range(0, {end})"""
+    x, w, ends = np.ones((33, 0), "float32"), normal(33, 131), np.ones(0, "int64")
+    declared = {"x": f"float32[33, {size}]", "w": w, "ends": f"int64[{size}]"}
+    top, y = einforge.compile(text, declared, outputs=["top", "e", "y"], debug=True)(x, w, ends)[
+        ::2
+    ]
+    assert (top == -np.inf).all() and y.shape == (131, 0)
+
+
 def test_check_index_raises_its_message(backend):
     text = "y[P] = ids[P] if check_index(ids[P], 5, `no such word`) else -1"
     assert run(text, backend, ids=np.array([0, 4])).tolist() == [0, 4]
